@@ -1,0 +1,17 @@
+"""The errors that end a command with exit code 2."""
+
+
+class AsbuiltError(Exception):
+    """asbuilt could not run. The message is meant for the user, and names the cause."""
+
+
+class InputError(AsbuiltError):
+    """A file or folder cannot be read as what it should be."""
+
+    def __init__(self, path: object, cause: str) -> None:
+        super().__init__(path, cause)
+        self.path = str(path)
+        self.cause = cause
+
+    def __str__(self) -> str:
+        return f"{self.path}: {self.cause}"
