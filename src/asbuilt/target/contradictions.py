@@ -75,10 +75,10 @@ def _beyond_toolkit(one: Target, other: Target) -> Iterator[str]:
     if one.accelerator != "cuda" or not one.toolkit:
         return
     name = f"CUDA {format_version(one.toolkit)}"
-    floor = driver_floor(min(one.toolkit[0], toolkits()[-1].version[0]))
+    releases, open_ended = _candidates(one.toolkit)
+    floor = _oldest_driver(releases[0]) if releases else None
     if floor and other.driver and version_exceeds(floor, other.driver):
         yield f"{name} needs driver {format_version(floor)} or later"
-    releases, open_ended = _candidates(one.toolkit)
     supported = {code for release in releases for code in release.architectures}
     for code in (*other.sass, *other.ptx):
         if releases and code not in supported and (_releases_with(code) or not open_ended):
@@ -96,6 +96,11 @@ def _candidates(version: Version) -> tuple[list[Toolkit], bool]:
     if not releases and version > newest.version:
         return [newest], True
     return releases, version == newest.version[:1]
+
+
+def _oldest_driver(release: Toolkit) -> Version | None:
+    # 11.0 came with a driver older than the floor that was later set for all of 11.
+    return min(filter(None, (driver_floor(release.version[0]), release.driver)), default=None)
 
 
 def _releases_with(code: CudaArch) -> list[Version]:
