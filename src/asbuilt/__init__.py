@@ -1,3 +1,36 @@
 """Hold native ML builds to one explicit target, with no GPU."""
 
+from importlib import import_module
+
+TYPE_CHECKING = False  # importing typing would slow every pytest run, which loads the plugin
+if TYPE_CHECKING:
+    from asbuilt.api.auditing import audit
+    from asbuilt.api.inspection import Inspection, inspect
+    from asbuilt.errors import AsbuiltError
+    from asbuilt.finding import Finding, Report, Severity
+    from asbuilt.target import Condition, Target
+
 __version__ = "0.1.0"
+__all__ = ["AsbuiltError", "Condition", "Finding", "Inspection", "Report", "Severity", "Target", "audit", "inspect"]
+
+_HOMES = {
+    "AsbuiltError": "errors",
+    "Condition": "target",
+    "Finding": "finding",
+    "Inspection": "api.inspection",
+    "Report": "finding",
+    "Severity": "finding",
+    "Target": "target",
+    "audit": "api.auditing",
+    "inspect": "api.inspection",
+}
+
+
+def __getattr__(name: str) -> object:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

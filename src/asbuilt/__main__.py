@@ -1,0 +1,3 @@
+from asbuilt.cli import main
+
+main()

@@ -1,0 +1,1 @@
+"""The library's functions, which join readers and rules."""

@@ -1,0 +1,105 @@
+"""Turn what the user named into packages, each with the place where it is or would be installed."""
+
+import os
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from asbuilt.checks.loader import Site, System, lay_out
+from asbuilt.errors import InputError
+from asbuilt.package import Package, Workers, open_package
+from asbuilt.package.environment import Environment, active_environment, enclosing_environment, environment_at
+from asbuilt.package.opening import ARCHIVE_SUFFIXES
+
+PathLike = str | os.PathLike[str]
+Companion = Package | Environment
+
+_DISTRIBUTION_NAME = re.compile(r"[A-Za-z0-9_][\w.-]*")
+_PACKAGE_SUFFIXES = (".whl", ".conda", ".tar.bz2")
+
+
+@dataclass(frozen=True)
+class Group:
+    """Packages that are installed together: one, or all of an environment's."""
+
+    packages: tuple[Package, ...]
+    home: Environment | None = None
+    is_whole_environment: bool = False
+
+    @property
+    def is_installed(self) -> bool:
+        return self.packages[0].root is not None
+
+    def site(self, companions: Sequence[Companion] = (), sysroot: PathLike | None = None) -> Site:
+        system = System.read(Path(sysroot) if sysroot else None)
+        return lay_out(self.packages, companions, self.home, system if self.is_installed else None)
+
+
+def as_list(paths: PathLike | Sequence[PathLike] | None) -> list[PathLike]:
+    return [] if paths is None else [paths] if isinstance(paths, str | os.PathLike) else list(paths)
+
+
+def open_groups(name: PathLike | None, python: PathLike | None, workers: Workers) -> list[Group]:
+    """None stands for the active environment."""
+    if name is None:
+        return [_whole(_active(python), workers)]
+    if os.fspath(name) and (environment := environment_at(Path(name))):
+        return [_whole(environment, workers)]
+    return [open_group(package, python, workers) for package in _each_package(name)]
+
+
+def open_group(name: PathLike, python: PathLike | None, workers: Workers) -> Group:
+    """One package, from a path or by its installed name."""
+    text = os.fspath(name)
+    if not text:
+        raise InputError('""', "the path is empty")
+    looks_like_file = text.lower().endswith((*ARCHIVE_SUFFIXES, ".so", ".dll", ".dylib", ".pyd"))
+    could_be_name = isinstance(name, str) and _DISTRIBUTION_NAME.fullmatch(text) and not looks_like_file
+    if os.path.lexists(text) or not could_be_name:
+        package = open_package(Path(name), workers)
+        return Group((package,), enclosing_environment(package.root) if package.root else None)
+    environment = _active(python)
+    distribution = environment.find(text)
+    if distribution is None:
+        raise InputError(text, f"no such file, and no package of that name is installed in {environment.prefix}")
+    return Group((distribution.read(workers),), environment)
+
+
+def open_companions(names: Sequence[PathLike], python: PathLike | None, workers: Workers) -> list[Companion]:
+    def read(name: PathLike) -> list[Companion]:
+        if environment := environment_at(Path(name)):
+            return [environment]
+        return [open_group(path, python, workers).packages[0] for path in _each_package(name)]
+
+    return [companion for found in workers.map_packages(read, names) for companion in found]
+
+
+def _active(python: PathLike | None) -> Environment:
+    return active_environment(None if python is None else os.fspath(python))
+
+
+def _each_package(name: PathLike) -> Sequence[PathLike]:
+    """An output folder such as dist/, which holds no installed files, stands for the packages in it."""
+    entries = sorted(Path(name).iterdir()) if os.path.isdir(name) and os.access(name, os.R_OK) else []
+    if any(entry.name in ("lib", "lib64", "bin", "info") or ".so" in entry.suffixes for entry in entries):
+        return [name]
+    return [entry for entry in entries if entry.name.lower().endswith(_PACKAGE_SUFFIXES)] or [name]
+
+
+def _whole(environment: Environment, workers: Workers) -> Group:
+    # The largest first, so that no thread is left alone with one at the end.
+    distributions = sorted(environment.distributions, key=lambda distribution: -len(distribution.libraries))
+    packages = workers.map_packages(lambda distribution: distribution.read(workers), distributions)
+    native = [p for p in packages if p.loadable or p.contents.damaged or p.contents.absent or p.contents.unread]
+    # pip and setuptools are pure Python, but carry launchers for Windows.
+    native = [p for p in native if not _holds_only_launchers(p)]
+    if not native:
+        raise InputError(environment.prefix, "no native package is installed there")
+    return Group(tuple(sorted(native, key=lambda package: package.label.lower())), environment, True)
+
+
+def _holds_only_launchers(package: Package) -> bool:
+    is_pure = package.metadata is not None and set(package.metadata.platforms) <= {"any", "noarch"}
+    damaged = package.contents.damaged or package.contents.absent
+    return is_pure and not damaged and all(binary.name.endswith(".exe") for binary in package.loadable)

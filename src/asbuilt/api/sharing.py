@@ -1,0 +1,49 @@
+"""Share one target among the packages of an environment: numpy is not at fault for holding no CUDA code."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from asbuilt.checks import Case
+from asbuilt.finding import Finding, Severity
+from asbuilt.package import pytorch
+from asbuilt.package.libraries import family_name, is_vendor_package
+from asbuilt.target import Target
+
+
+def share_of(case: Case, target: Target) -> Target:
+    """PyTorch is held to all of it, and any other package to the parts that it has to do with."""
+    if pytorch.is_pytorch(case.package):
+        return target
+    evidence = case.evidence
+    own_tokens = {token for token, binaries in evidence.tokens.items() if set(binaries) & set(case.package.code)}
+    has_kernels = any(binary.device.fatbins for binary in case.package.code)
+    says_gpu = case.claims.target.accelerator in ("cuda", "rocm") and not evidence.accelerators
+    if not (has_kernels or says_gpu or target.accelerator == "cpu"):
+        target = replace(target, accelerator=None, toolkit=None, sass=(), ptx=(), hip=(), gpus=(), driver=None)
+    elif is_vendor_package(case.package.key):
+        target = replace(target, ptx=())
+    # conda installs BLAS libraries side by side, and only the packages that use one choose it.
+    is_a_blas = any(family_name(binary.name) in evidence.blas for binary in evidence.own) and not any(
+        binary.is_python_module for binary in case.package.loadable
+    )
+    return replace(
+        target,
+        accelerator=None if target.accelerator == "cpu" and not has_kernels else target.accelerator,
+        blas=target.blas if own_tokens & set(evidence.blas) and not is_a_blas else None,
+        features=target.features & own_tokens,
+        forbidden=target.forbidden & own_tokens,
+    )
+
+
+def unclaimed(cases: Sequence[Case], target: Target, subject: str) -> Iterator[Finding]:
+    """The parts of the target that no package has to do with."""
+    shares = [case.target for case in cases]
+    wanted = [("feature", name) for name in sorted(target.features) if not any(name in s.features for s in shares)]
+    if target.blas and not any(share.blas for share in shares):
+        wanted.insert(0, ("blas", target.blas))
+    if target.accelerator in ("cuda", "rocm") and not any(share.accelerator for share in shares):
+        wanted.insert(0, ("accelerator", target.accelerator))
+    for rule, name in wanted:
+        message = f"the target asks for {name}, but no package in the environment is built with it"
+        remedy = f"Install the {name} build of the package that should have it."
+        yield Finding(rule, Severity.ERROR, message, subject, wanted=name, found="none", remedy=remedy)

@@ -1,0 +1,91 @@
+"""Turn the findings that the configuration excuses into notes, and report the waivers that excuse nothing."""
+
+import difflib
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import replace
+from fnmatch import fnmatchcase
+
+from asbuilt.config import Config, ConfigError, Waiver
+from asbuilt.errors import AsbuiltError
+from asbuilt.finding import RULE_IDS, Finding, Severity
+from asbuilt.target import Target
+from asbuilt.text import printable
+
+
+class Waivers:
+    """The waivers for one command's rules, and which of them have been used."""
+
+    def __init__(self, config: Config, rules: Collection[str]) -> None:
+        self._config = config
+        known = [rule for ids in RULE_IDS.values() for rule in ids]
+        for waiver in config.waivers:
+            if waiver.rule not in known:
+                near = difflib.get_close_matches(waiver.rule, known, n=1)
+                hint = f"; did you mean `{near[0]}`?" if near else ""
+                raise ConfigError(self._place(waiver), f"there is no rule `{printable(waiver.rule)}`{hint}")
+        self._waivers = [waiver for waiver in config.waivers if waiver.rule in rules]
+        self._in_force: set[Waiver] = set()
+        self._used: set[Waiver] = set()
+
+    def apply(self, findings: Sequence[Finding], subject: str, target: Target) -> list[Finding]:
+        result = list(findings)
+        for waiver in self._waivers:
+            if _is_about(waiver, subject) and self._holds(waiver, target, result):
+                self._in_force.add(waiver)
+                result = [part for finding in result for part in self._split(finding, waiver)]
+        return result
+
+    def unused(self) -> list[Finding]:
+        """A waiver whose condition does not hold is for another target, and is not reported."""
+        return [
+            Finding(
+                "unused-waiver",
+                Severity.WARNING,
+                f"the waiver for {waiver.rule} matches no finding ({waiver.reason})",
+                subject=str(self._config.path or "configuration"),
+                files=(str(self._config.path),) if self._config.path else (),
+                line=waiver.line,
+                remedy="Remove it, or correct its `file`.",
+            )
+            for waiver in self._waivers
+            if waiver in self._in_force and waiver not in self._used
+        ]
+
+    def _holds(self, waiver: Waiver, target: Target, findings: list[Finding]) -> bool:
+        try:
+            return waiver.when is None or waiver.when.holds(target)
+        except AsbuiltError as error:
+            if not any(finding.rule == waiver.rule for finding in findings):
+                return False
+            raise ConfigError(self._place(waiver), str(error)) from None
+
+    def _split(self, finding: Finding, waiver: Waiver) -> Iterator[Finding]:
+        """A waiver for some of a finding's files leaves the finding standing for the others."""
+        covered = tuple(file for file in finding.files if not waiver.files or _matches(file, waiver.files))
+        if finding.rule != waiver.rule or (waiver.files and not covered):
+            yield finding
+            return
+        self._used.add(waiver)
+        if finding.waived or finding.severity is Severity.NOTE:
+            yield finding
+            return
+        if rest := tuple(file for file in finding.files if file not in covered):
+            yield replace(finding, files=rest)
+        message = f"{finding.message} (waived: {waiver.reason})"
+        yield replace(
+            finding, severity=Severity.NOTE, message=message, files=covered, remedy=None, waived=waiver.reason
+        )
+
+    def _place(self, waiver: Waiver) -> str:
+        return f"{self._config.path}:{waiver.line}" if waiver.line else str(self._config.path)
+
+
+def _is_about(waiver: Waiver, subject: str) -> bool:
+    pattern = (waiver.subject or "*").lower()
+    return fnmatchcase(subject.lower(), pattern) or fnmatchcase(subject.lower(), f"{pattern}-[0-9]*")
+
+
+def _matches(file: str, patterns: tuple[str, ...]) -> bool:
+    """A pattern may leave out leading folders, and `*/x` also takes an `x` at the top."""
+    patterns = tuple(pattern.replace("\\", "/").removeprefix("./") for pattern in patterns)
+    return any(fnmatchcase(f"/{file}", pattern) or fnmatchcase(f"/{file}", f"*/{pattern}") for pattern in patterns)

@@ -1,0 +1,149 @@
+"""An ELF file's dynamic symbols and their versions, read by column so that 75,000 take milliseconds."""
+
+import sys
+from array import array
+from collections.abc import Iterator, Sequence
+from itertools import compress
+
+from asbuilt.binary.elf_headers import SHT_DYNSYM, Elf
+from asbuilt.binary.source import Damaged
+from asbuilt.binary.symbols import HIDDEN_VERSION, Import, SymbolTable
+
+_DT_PLTRELSZ, _DT_HASH, _DT_SYMTAB, _DT_RELA, _DT_RELASZ = 2, 4, 6, 7, 8
+_DT_REL, _DT_RELSZ, _DT_PLTREL, _DT_JMPREL = 17, 18, 20, 23
+_DT_GNU_HASH, _DT_VERSYM, _DT_RELACOUNT = 0x6FFFFEF5, 0x6FFFFFF0, 0x6FFFFFF9
+_DT_VERDEF, _DT_VERNEED = 0x6FFFFFFC, 0x6FFFFFFE
+_STB_LOCAL, _STB_WEAK = 0, 2
+_VERSION_IS_WEAK = 2
+_EM_MIPS = 8
+_MOST_VERSIONS = 0x8000
+
+
+def read_symbols(elf: Elf) -> tuple[SymbolTable, dict[str, tuple[str, ...]]]:
+    """Return the symbols, and the versions that each needed library must define."""
+    needs = list(_version_needs(elf))
+    required: dict[str, tuple[str, ...]] = {}
+    for _, library, version, weak in needs:
+        if not weak:
+            required[library] = (*required.get(library, ()), version)
+    if _DT_SYMTAB not in elf.tags:
+        return SymbolTable(), required
+
+    count = _symbol_count(elf)
+    table = _table(elf, count)
+    if elf.is_64_bit:
+        names, infos, sections = _numbers(elf, table, "I")[::6], table[4::24], _numbers(elf, table, "H")[3::12]
+    else:
+        names, infos, sections = _numbers(elf, table, "I")[::4], table[12::16], _numbers(elf, table, "H")[7::8]
+    versions = array("H", [1]) * count
+    if _DT_VERSYM in elf.tags:
+        versions = _numbers(elf, elf.read_mapped(elf.tags[_DT_VERSYM], 2 * count, "the symbol version table"), "H")
+
+    origins = {index: (version, library) for index, library, version, _ in needs}
+    used = _relocated_symbols(elf)
+    imports = tuple(
+        Import(
+            elf.string(names[number]).encode("utf-8", "surrogateescape").decode("latin-1"),
+            *origins.get(versions[number] & ~HIDDEN_VERSION, (None, None)),
+            infos[number] >> 4 == _STB_WEAK,
+        )
+        for number, section in enumerate(sections)
+        if not section and names[number] and (used is None or number in used)
+    )
+    exported = [section and info >> 4 != _STB_LOCAL for section, info in zip(sections, infos, strict=True)]
+    offsets, indexes = array("I", compress(names, exported)), array("H", compress(versions, exported))
+    return SymbolTable(imports, elf.strings, offsets, indexes, dict(_version_definitions(elf))), required
+
+
+def code_of(elf: Elf, name: str, longest: int) -> bytes:
+    """The machine code of an exported function, if it is no longer than `longest`."""
+    fields, order = ("IBBHQQ", (0, 3, 4, 5)) if elf.is_64_bit else ("IIIBBH", (0, 5, 1, 2))
+    for row in elf.layout(fields).iter_unpack(_table(elf, _symbol_count(elf))):
+        offset, section, address, size = (row[index] for index in order)
+        if section and size <= longest and elf.string(offset) == name:
+            return elf.read_mapped(address, size, f"function {name}")
+    return b""
+
+
+def _table(elf: Elf, count: int) -> bytes:
+    return elf.read_mapped(elf.tags.get(_DT_SYMTAB, 0), count * (24 if elf.is_64_bit else 16), "the symbol table")
+
+
+def _numbers(elf: Elf, data: bytes, code: str) -> "array[int]":
+    numbers = array(code, data)
+    if (elf.order == "<") != (sys.byteorder == "little"):
+        numbers.byteswap()
+    return numbers
+
+
+def _symbol_count(elf: Elf) -> int:
+    for section in elf.sections:
+        if section.type == SHT_DYNSYM and section.address == elf.tags.get(_DT_SYMTAB):
+            return section.size // (24 if elf.is_64_bit else 16)
+    what = "the symbol hash table"
+    if _DT_HASH in elf.tags:
+        return elf.unpack("II", elf.offset_of(elf.tags[_DT_HASH], what), what)[1]
+    if _DT_GNU_HASH not in elf.tags:
+        return 0
+    # A GNU hash table has no count: the last symbol ends the chain of the highest bucket.
+    table_at = elf.tags[_DT_GNU_HASH]
+    bucket_count, first_hashed, bloom_words = elf.unpack("III", elf.offset_of(table_at, what), what)
+    buckets_at = table_at + 16 + bloom_words * elf.layout("W").size
+    last = max(_numbers(elf, elf.read_mapped(buckets_at, 4 * bucket_count, what), "I"), default=0)
+    if last < first_hashed:
+        return max(first_hashed, max(_relocated_symbols(elf) or [0]) + 1)
+    chains_at = elf.offset_of(buckets_at, what) + 4 * (bucket_count - first_hashed)
+    while not elf.unpack("I", chains_at + 4 * last, what)[0] & 1:
+        last += 1
+    return last + 1
+
+
+def _relocated_symbols(elf: Elf) -> set[int] | None:
+    """The symbols that the loader will look up; an undefined one that nothing refers to does no harm."""
+    if elf.machine == _EM_MIPS:  # binds through its GOT, without relocations
+        return None
+    tags, word = elf.tags, elf.layout("W").size
+    # Relative relocations come first, are the great majority, and name no symbol.
+    relative = min(tags.get(_DT_RELACOUNT, 0) * 3 * word, tags.get(_DT_RELASZ, 0))
+    tables = (
+        (tags.get(_DT_RELA, 0) + relative, tags.get(_DT_RELASZ, 0) - relative, 3),
+        (tags.get(_DT_REL, 0), tags.get(_DT_RELSZ, 0), 2),
+        (tags.get(_DT_JMPREL, 0), tags.get(_DT_PLTRELSZ, 0), 3 if tags.get(_DT_PLTREL) == _DT_RELA else 2),
+    )
+    used: set[int] = set()
+    for address, size, words in tables:
+        data = elf.read_mapped(address, size - size % (words * word), "a relocation table")
+        infos: Sequence[int] = _numbers(elf, data, "Q" if elf.is_64_bit else "I")[1::words]
+        used.update(info >> (32 if elf.is_64_bit else 8) for info in set(infos))
+    return used
+
+
+def _chain(elf: Elf, offset: int, fields: str, what: str) -> Iterator[tuple[int, tuple[int, ...]]]:
+    """Follow records whose last field is the distance to the next."""
+    for _ in range(_MOST_VERSIONS):
+        record = elf.unpack(fields, offset, what)
+        yield offset, record
+        if not record[-1]:
+            return
+        offset += record[-1]
+    raise Damaged(f"{what} does not end")
+
+
+def _version_needs(elf: Elf) -> Iterator[tuple[int, str, str, bool]]:
+    if _DT_VERNEED not in elf.tags:
+        return
+    what, count = "the table of needed versions", 0
+    for offset, (_, _, library, first, _) in _chain(elf, elf.offset_of(elf.tags[_DT_VERNEED], what), "HHIII", what):
+        for _, (_, flags, index, name, _) in _chain(elf, offset + first, "IHHII", what):
+            if (count := count + 1) > _MOST_VERSIONS:
+                raise Damaged(f"{what} does not end")
+            yield index & ~HIDDEN_VERSION, elf.string(library), elf.string(name), bool(flags & _VERSION_IS_WEAK)
+
+
+def _version_definitions(elf: Elf) -> Iterator[tuple[int, str]]:
+    if _DT_VERDEF not in elf.tags:
+        return
+    what = "the table of defined versions"
+    start = elf.offset_of(elf.tags[_DT_VERDEF], what)
+    for offset, (_, _, index, _, _, first, _) in _chain(elf, start, "HHHHIII", what):
+        yield index, elf.string(elf.unpack("I", offset + first, what)[0])

@@ -1,0 +1,156 @@
+"""What the readers found in one binary."""
+
+import re
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from enum import Enum
+from functools import cached_property
+
+from asbuilt.binary.symbols import SymbolTable
+from asbuilt.target import CudaArch, Version, parse_version
+
+_MODULE_SUFFIX = re.compile(r"\.(cpython-|pypy|abi3\.)|\.pyd$", re.IGNORECASE)
+
+
+class Kind(str, Enum):
+    LIBRARY = "library"
+    PROGRAM = "program"
+    OBJECT = "object"  # never loaded: a relocatable object, or split debug information
+    STATIC = "static"  # an `ar` archive
+    DEVICE = "device"  # device code in a file of its own
+
+
+@dataclass(frozen=True)
+class Fatbin:
+    """The images of one translation unit. The runtime picks one of them for the GPU at hand."""
+
+    sass: tuple[CudaArch, ...] = ()
+    ptx: tuple[CudaArch, ...] = ()
+    hip: tuple[str, ...] = ()
+    has_kernels: bool = True
+
+
+@dataclass(frozen=True)
+class DeviceCode:
+    loadable: tuple[Fatbin, ...] = ()
+    # Fatbins kept as data, which the library chooses among and loads by itself.
+    embedded: tuple[Fatbin, ...] = ()
+    # The toolkits that may have compiled it: two where only a PTX version that both write is known.
+    cuda: tuple[Version, ...] = ()
+    rocm: Version | None = None
+    # Bare PTX comes from compilers other than nvcc, so its version tells of the driver it needs, not of a toolkit.
+    bare_ptx_isa: Version | None = None
+
+    @property
+    def fatbins(self) -> tuple[Fatbin, ...]:
+        return self.loadable + self.embedded
+
+    @cached_property
+    def accelerators(self) -> frozenset[str]:
+        return frozenset("rocm" if fatbin.hip else "cuda" for fatbin in self.fatbins)
+
+    @cached_property
+    def sass(self) -> Counter[CudaArch]:
+        return Counter(arch for fatbin in self.loadable for arch in fatbin.sass)
+
+    @cached_property
+    def ptx(self) -> Counter[CudaArch]:
+        return Counter(arch for fatbin in self.loadable for arch in fatbin.ptx)
+
+    @cached_property
+    def hip(self) -> Counter[str]:
+        return Counter(arch for fatbin in self.loadable for arch in fatbin.hip)
+
+
+@dataclass(frozen=True)
+class Linkage:
+    """What the loader reads."""
+
+    soname: str | None = None
+    needed: tuple[str, ...] = ()
+    # Weak on macOS, delay-loaded on Windows: the binary loads without them.
+    optional: tuple[str, ...] = ()
+    rpath: tuple[str, ...] = ()
+    runpath: tuple[str, ...] | None = None
+    interpreter: str | None = None
+    skips_default_paths: bool = False
+    version_needs: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    symbols: SymbolTable = field(default_factory=SymbolTable)
+
+    @property
+    def search_path(self) -> tuple[str, ...]:
+        return self.rpath + (self.runpath or ())
+
+    def newest_needed(self, family: str) -> Version | None:
+        """The highest symbol version needed of a family such as GLIBC."""
+        prefix = family + "_"
+        numbers = [
+            name.removeprefix(prefix)
+            for names in self.version_needs.values()
+            for name in names
+            if name.startswith(prefix)
+        ]
+        versions = [parse_version(number) for number in numbers if all(map(str.isdecimal, number.split(".")))]
+        if family == "GLIBC" and "ABI_DT_RELR" in numbers:
+            versions.append((2, 36))
+        return max(versions, default=None)
+
+
+@dataclass(frozen=True, eq=False)
+class Binary:
+    path: str
+    size: int
+    format: str  # "elf", "pe", "macho", "ar", or that of a device file
+    kind: Kind = Kind.LIBRARY
+    os: str | None = None
+    arches: tuple[str, ...] = ()
+    linkage: Linkage = field(default_factory=Linkage)
+    device: DeviceCode = field(default_factory=DeviceCode)
+    # Names of the telltale strings in it; see markers.py.
+    markers: frozenset[str] = frozenset()
+    # A list of architectures recorded as text, as PyTorch does. A claim, not evidence.
+    recorded_arches: tuple[str, ...] = ()
+    execstack: bool = False
+    marks_stack: bool = True
+    oldest_macos: Mapping[str, Version] = field(default_factory=dict)
+    is_stub: bool = False
+    damage: str | None = None
+
+    @property
+    def name(self) -> str:
+        return self.path.rpartition("/")[2]
+
+    @property
+    def is_host_code(self) -> bool:
+        return self.kind not in (Kind.STATIC, Kind.DEVICE)
+
+    @property
+    def is_loadable(self) -> bool:
+        return self.kind in (Kind.LIBRARY, Kind.PROGRAM) and self.damage is None
+
+    @cached_property
+    def is_python_module(self) -> bool:
+        if self.kind is not Kind.LIBRARY:
+            return False
+        entry_point = f"PyInit_{self.name.partition('.')[0]}\0".encode("utf-8", "surrogateescape")
+        return _MODULE_SUFFIX.search(self.name) is not None or self.linkage.symbols.mentions(entry_point)
+
+    @property
+    def glibc(self) -> Version | None:
+        return self.linkage.newest_needed("GLIBC")
+
+    @property
+    def glibcxx(self) -> Version | None:
+        return self.linkage.newest_needed("GLIBCXX")
+
+
+@dataclass(frozen=True)
+class Layout:
+    """A format reader's result: the binary without its device code, and where that code may lie."""
+
+    binary: Binary
+    # None where the format, or a stripped file, has no sections to tell.
+    fatbin_sections: tuple[range, ...] | None = None
+    relocatable_sections: tuple[range, ...] = ()
+    hip_sections: tuple[range, ...] = ()

@@ -1,0 +1,134 @@
+"""Facts from a macOS binary, thin or universal.
+
+Uses macholib's structures but not its MachO class, which opens a path and reads every section.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+from macholib import mach_o
+from macholib.ptypes import sizeof
+
+from asbuilt.binary.facts import Binary, Kind, Layout, Linkage
+from asbuilt.binary.source import CHUNK_SIZE, Damaged, Source, read_exactly, require_inside
+from asbuilt.binary.symbols import to_text
+from asbuilt.target import Version
+
+_CPUS = {7: "i686", 12: "arm", 18: "ppc", 0x1000007: "x86_64", 0x100000C: "aarch64", 0x1000012: "ppc64"}
+_KINDS = {mach_o.MH_EXECUTE: Kind.PROGRAM, mach_o.MH_DYLIB: Kind.LIBRARY, mach_o.MH_BUNDLE: Kind.LIBRARY}
+_HEADERS = {
+    b"\xce\xfa\xed\xfe": (mach_o.mach_header, "<"),
+    b"\xcf\xfa\xed\xfe": (mach_o.mach_header_64, "<"),
+    b"\xfe\xed\xfa\xce": (mach_o.mach_header, ">"),
+    b"\xfe\xed\xfa\xcf": (mach_o.mach_header_64, ">"),
+}
+_SLICE_ENTRIES = {b"\xca\xfe\xba\xbe": mach_o.fat_arch, b"\xca\xfe\xba\xbf": mach_o.fat_arch64}
+_NEEDS = (mach_o.LC_LOAD_DYLIB, mach_o.LC_REEXPORT_DYLIB, mach_o.LC_LOAD_UPWARD_DYLIB)
+_MAY_USE = (mach_o.LC_LOAD_WEAK_DYLIB, mach_o.LC_LAZY_LOAD_DYLIB)
+_PLATFORM_MACOS = 1
+
+
+@dataclass
+class _Slice:
+    arch: str
+    kind: Kind
+    os: str = "macos"
+    oldest: Version | None = None
+    names: list[tuple[int, str]] = field(default_factory=list)
+
+
+def plan(source: Source) -> None:
+    source.keep(0, CHUNK_SIZE)
+    for start, _ in _extents(source):
+        source.keep(start, start + CHUNK_SIZE)
+
+
+def read(source: Source, path: str) -> Layout:
+    extents = _extents(source)
+    if source.read(extents[0][0], 8) == b"!<arch>\n":
+        return Layout(Binary(path, source.size, "ar", Kind.STATIC))
+    slices = [_read_slice(source, start, size) for start, size in extents]
+
+    def named(*commands: int) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(name for part in slices for command, name in part.names if command in commands))
+
+    linkage = Linkage(
+        soname=next(iter(named(mach_o.LC_ID_DYLIB)), None),
+        needed=named(*_NEEDS),
+        optional=named(*_MAY_USE),
+        rpath=named(mach_o.LC_RPATH),
+    )
+    return Layout(
+        Binary(
+            path,
+            source.size,
+            "macho",
+            kind=slices[0].kind,
+            os=slices[0].os,
+            arches=tuple(dict.fromkeys(part.arch for part in slices)),
+            linkage=linkage,
+            oldest_macos={part.arch: part.oldest for part in slices if part.oldest},
+        )
+    )
+
+
+def _structure(kind: Any, data: bytes, order: str) -> Any:
+    if len(data) < sizeof(kind):
+        raise Damaged("a Mach-O header or load command is cut off")
+    return kind.from_str(data[: sizeof(kind)], _endian_=order)
+
+
+def _extents(source: Source) -> list[tuple[int, int]]:
+    head = read_exactly(source, 0, 8, "the Mach-O header")
+    entry = _SLICE_ENTRIES.get(head[:4])
+    if entry is None:
+        return [(0, source.size)]
+    step = sizeof(entry)
+    table = read_exactly(source, 8, int.from_bytes(head[4:], "big") * step, "the table of architectures")
+    slices = [_structure(entry, table[offset:], ">") for offset in range(0, len(table), step)]
+    for part in slices:
+        require_inside(source, part.offset, part.size, "one of its architectures")
+    return [(int(part.offset), int(part.size)) for part in slices]
+
+
+def _read_slice(source: Source, start: int, size: int) -> _Slice:
+    head = source.read(start, sizeof(mach_o.mach_header_64))
+    if head[:4] not in _HEADERS:
+        raise Damaged("one of its architectures is not a Mach-O file")
+    layout, order = _HEADERS[head[:4]]
+    header = _structure(layout, head, order)
+    part = _Slice(_CPUS.get(header.cputype, f"cpu-{header.cputype:#x}"), _KINDS.get(header.filetype, Kind.OBJECT))
+    commands = read_exactly(source, start + sizeof(layout), header.sizeofcmds, "the list of load commands")
+    for command, body in _commands(commands, header.ncmds, order):
+        if command in (*_NEEDS, *_MAY_USE, mach_o.LC_ID_DYLIB, mach_o.LC_RPATH):
+            # Each of these begins, as an rpath command does, with the offset of its text.
+            offset = _structure(mach_o.rpath_command, body, order).path - sizeof(mach_o.load_command)
+            part.names.append((command, to_text(body[offset:].partition(b"\0")[0])))
+        elif command == mach_o.LC_BUILD_VERSION:
+            build = _structure(mach_o.build_version_command, body, order)
+            if build.platform == _PLATFORM_MACOS:
+                part.os, part.oldest = "macos", _version(build.minos)
+            elif part.oldest is None:
+                part.os = "ios"
+        elif command == mach_o.LC_VERSION_MIN_MACOSX:
+            part.oldest = _version(_structure(mach_o.p_uint32, body, order))
+        elif command in (mach_o.LC_SEGMENT, mach_o.LC_SEGMENT_64):
+            segment = _structure(mach_o.LC_REGISTRY[command], body, order)
+            if segment.filesize and segment.fileoff + segment.filesize > size:
+                raise Damaged(f"a segment ends at byte {segment.fileoff + segment.filesize:,} of {size:,}")
+    return part
+
+
+def _commands(data: bytes, count: int, order: str) -> Iterator[tuple[int, bytes]]:
+    offset, head_size = 0, sizeof(mach_o.load_command)
+    for _ in range(count):
+        command = _structure(mach_o.load_command, data[offset : offset + head_size], order)
+        if not head_size <= command.cmdsize <= len(data) - offset:
+            raise Damaged("a load command has an impossible size")
+        yield int(command.cmd), data[offset + head_size : offset + command.cmdsize]
+        offset += command.cmdsize
+
+
+def _version(packed: int) -> Version:
+    return int(packed >> 16), int(packed >> 8 & 0xFF)

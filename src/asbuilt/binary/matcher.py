@@ -1,0 +1,47 @@
+"""Find many fixed byte strings in one pass."""
+
+import threading
+from collections.abc import Sequence
+
+try:
+    import hyperscan
+except ImportError:
+    hyperscan = None  # type: ignore[assignment]
+
+
+class Matcher:
+    """Uses Hyperscan where it is installed and the CPU supports it, else one `bytes.find` pass per string."""
+
+    def __init__(self, needles: Sequence[bytes], *, accelerated: bool = True) -> None:
+        self._needles = tuple(needles)
+        self._per_thread = threading.local()
+        self._database = _compile(self._needles) if accelerated and hyperscan else None
+
+    def find(self, data: bytes) -> list[tuple[int, bytes]]:
+        """Return every (offset, needle), by offset."""
+        hits: list[tuple[int, bytes]] = []
+        if self._database is None:
+            for needle in self._needles:
+                offset = -1
+                while (offset := data.find(needle, offset + 1)) >= 0:
+                    hits.append((offset, needle))
+            return sorted(hits)
+
+        def record(index: int, _start: int, end: int, _flags: int, _context: object) -> None:
+            needle = self._needles[index]
+            hits.append((end - len(needle), needle))
+
+        if not hasattr(self._per_thread, "scratch"):
+            self._per_thread.scratch = hyperscan.Scratch(self._database)
+        self._database.scan(data, match_event_handler=record, scratch=self._per_thread.scratch)
+        return sorted(hits)
+
+
+def _compile(needles: Sequence[bytes]) -> "hyperscan.Database | None":
+    database = hyperscan.Database()
+    expressions = [b"".join(b"\\x%02x" % byte for byte in needle) for needle in needles]
+    try:
+        database.compile(expressions=expressions, ids=list(range(len(needles))))
+    except hyperscan.error:
+        return None
+    return database

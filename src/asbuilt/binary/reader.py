@@ -1,0 +1,130 @@
+"""Recognise a binary by its first bytes, and join its format's facts with the device code found in it."""
+
+from dataclasses import replace
+from importlib import import_module
+from typing import Protocol, cast
+
+from asbuilt.binary import fatbin, hip
+from asbuilt.binary.facts import Binary, DeviceCode, Fatbin, Kind, Layout
+from asbuilt.binary.fatbin import Found
+from asbuilt.binary.scan import Scan, scan
+from asbuilt.binary.source import Damaged, Source
+
+SNIFF_SIZE = 4096
+
+_MACHO_MAGICS = (b"\xce\xfa\xed\xfe", b"\xcf\xfa\xed\xfe", b"\xfe\xed\xfa\xce", b"\xfe\xed\xfa\xcf")
+_UNIVERSAL_MAGICS = (b"\xca\xfe\xba\xbe", b"\xca\xfe\xba\xbf")
+# A Java class has the universal magic too, followed by a version of 45 or more.
+_MOST_SLICES = 30
+_DEVICE_MACHINES = {b"\xbe\0": "cubin", b"\xe0\0": "hsaco"}
+_HOST_FORMATS = ("elf", "pe", "macho")
+_LARGEST_DEVICE_FILE_READ = 16 << 20
+_MOST_LEADING_PADDING = 256
+
+
+class _Format(Protocol):
+    def plan(self, source: Source) -> None: ...
+
+    def read(self, source: Source, path: str) -> Layout: ...
+
+
+def is_recognised(head: bytes, path: str) -> bool:
+    return _format_of(head, path) is not None
+
+
+def _format_of(head: bytes, path: str) -> str | None:
+    if head.startswith(b"\x7fELF"):
+        return _DEVICE_MACHINES.get(head[18:20], "elf")
+    if head.startswith(b"MZ") and head[int.from_bytes(head[60:64], "little") :].startswith(b"PE\0\0"):
+        return "pe"
+    if head.startswith(_MACHO_MAGICS):
+        return "macho"
+    if head.startswith(_UNIVERSAL_MAGICS) and 0 < int.from_bytes(head[4:8], "big") <= _MOST_SLICES:
+        return "macho"
+    if head.startswith(b"!<arch>\n"):
+        return "ar"
+    if head.startswith((fatbin.FATBIN_SIGNATURE, hip.BUNDLE_SIGNATURE, *hip.COMPRESSED_SIGNATURES)):
+        return "fatbin"
+    return "ptx" if path.lower().endswith(".ptx") and fatbin.PTX_SIGNATURE in head else None
+
+
+def read_binary(source: Source, path: str) -> Binary | None:
+    """Return None for a file that is no binary. A damaged one comes back with `damage` set."""
+    name = _format_of(source.read(0, SNIFF_SIZE), path)
+    if name is None:
+        return None
+    kind = Kind.LIBRARY if name in _HOST_FORMATS else Kind.STATIC if name == "ar" else Kind.DEVICE
+    bare = Binary(path, source.size, name, kind)
+    try:
+        if name in ("cubin", "hsaco"):
+            return replace(bare, device=_code_object(source.read(0, _LARGEST_DEVICE_FILE_READ), name))
+        if name not in _HOST_FORMATS:
+            return _with_contents(Layout(bare), scan(source))
+        # pefile and macholib are slow to import, and most audits need neither.
+        reader = cast(_Format, import_module(f"asbuilt.binary.{name}"))
+        reader.plan(source)
+        contents = scan(source)
+        return _with_contents(reader.read(source, path), contents)
+    except Damaged as damage:
+        return replace(bare, damage=str(damage))
+
+
+def _code_object(data: bytes, name: str) -> DeviceCode:
+    if len(data) < 64:
+        raise Damaged("it ends inside the ELF header")
+    if name == "hsaco":
+        target = hip.code_object_target(data)
+        return DeviceCode((Fatbin(hip=(target,)),) if target else ())
+    toolkit = fatbin.cubin_toolkit(data)
+    return DeviceCode((Fatbin(sass=(fatbin.cubin_arch(data),)),), cuda=(toolkit,) if toolkit else ())
+
+
+def _with_contents(layout: Layout, contents: Scan) -> Binary:
+    _require_whole_sections(layout, contents)
+    containers = [found for found in contents.containers if not _inside(found.start, layout.relocatable_sections)]
+    registered, embedded = containers, []
+    if layout.fatbin_sections is not None:
+        registered = [found for found in containers if _inside(found.start, layout.fatbin_sections)]
+        embedded = [found for found in containers if not _inside(found.start, layout.fatbin_sections)]
+    device = DeviceCode(
+        loadable=_fatbins(registered + contents.bare_ptx + contents.bundles),
+        embedded=_fatbins(embedded),
+        cuda=fatbin.likeliest_toolkits(registered) or fatbin.likeliest_toolkits(embedded),
+        rocm=contents.rocm,
+        bare_ptx_isa=max((found.ptx_isa for found in contents.bare_ptx if found.ptx_isa), default=None),
+    )
+    return replace(
+        layout.binary,
+        device=device,
+        markers=frozenset(contents.markers),
+        recorded_arches=contents.recorded_arches,
+        is_stub=layout.binary.is_stub or ("stub" in contents.markers and not device.fatbins),
+    )
+
+
+def _require_whole_sections(layout: Layout, contents: Scan) -> None:
+    cuda_sections, hip_sections = layout.fatbin_sections or (), layout.hip_sections
+    if layout.binary.format == "fatbin":
+        whole = (range(layout.binary.size),)
+        cuda_sections, hip_sections = (whole, ()) if contents.containers else ((), whole)
+    for name, sections, found, litter in (
+        ("CUDA fatbin", cuda_sections, contents.containers, contents.litter),
+        ("HIP bundle", hip_sections, contents.bundles, []),
+    ):
+        broken = [item.start for item in found if item.fatbin is None] + litter
+        for section in sections:
+            first = min((item.start for item in found if item.start in section), default=None)
+            if first is None or first - section.start > _MOST_LEADING_PADDING:
+                broken.append(section.start)
+            broken += [item.start for item in found if item.start in section and item.end > section.stop]
+        if offsets := [offset for offset in broken if _inside(offset, sections)]:
+            raise Damaged(f"the {name} at byte {min(offsets):,} is damaged")
+
+
+def _inside(offset: int, sections: tuple[range, ...]) -> bool:
+    return any(offset in section for section in sections)
+
+
+def _fatbins(found: list[Found]) -> tuple[Fatbin, ...]:
+    fatbins = (item.fatbin for item in found)
+    return tuple(fatbin for fatbin in fatbins if fatbin and (fatbin.sass or fatbin.ptx or fatbin.hip))

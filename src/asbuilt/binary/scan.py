@@ -1,0 +1,130 @@
+"""One forward pass over a binary, for device code and telltale strings.
+
+Section names come last in a file, so device code is found by signature and given to its section afterwards.
+Once found it is stepped over, which in a GPU library is most of the file.
+"""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cache
+
+from asbuilt.binary import fatbin, hip
+from asbuilt.binary.fatbin import Found
+from asbuilt.binary.markers import MARKERS
+from asbuilt.binary.matcher import Matcher
+from asbuilt.binary.source import CHUNK_SIZE, Source
+from asbuilt.target import Version
+
+_ROCM_RELEASE = b"llvm-project roc-"
+_GENCODE = b"-gencode;arch="
+_ARCH_LIST = b"\0sm_"
+_OVERLAP = 128
+_ALWAYS_SAMPLED, _SAMPLED_ONE_IN = 4, 32
+
+
+@dataclass
+class Scan:
+    containers: list[Found] = field(default_factory=list)
+    bundles: list[Found] = field(default_factory=list)
+    bare_ptx: list[Found] = field(default_factory=list)
+    # Where bytes that are neither padding nor a container follow a container.
+    litter: list[int] = field(default_factory=list)
+    markers: set[str] = field(default_factory=set)
+    recorded_arches: tuple[str, ...] = ()
+    rocm: Version | None = None
+
+
+def scan(source: Source) -> Scan:
+    result = Scan()
+    position = 0
+    while position < source.size:
+        window_start, window_end = position, position + CHUNK_SIZE
+        for offset, needle in _matcher().find(source.read(window_start, CHUNK_SIZE + _OVERLAP)):
+            if not position <= window_start + offset < window_end:
+                continue
+            if needle in MARKERS:
+                result.markers.add(MARKERS[needle])
+            else:
+                position = _READERS[needle](source, window_start + offset, result)
+        position = max(position, window_end)
+    return result
+
+
+def _containers(source: Source, position: int, result: Scan) -> int:
+    while True:
+        count = len(result.containers)
+        sample = count < _ALWAYS_SAMPLED or count % _SAMPLED_ONE_IN == 0
+        found = fatbin.read_container(source, position, sample=sample)
+        result.containers.append(found)
+        if found.fatbin is None:
+            return found.end
+        following = source.read(found.end, 256)
+        unpadded = following.lstrip(b"\0")
+        position = found.end + len(following) - len(unpadded)
+        if not unpadded.startswith(fatbin.FATBIN_SIGNATURE):
+            if len(unpadded) >= len(fatbin.FATBIN_SIGNATURE):
+                result.litter.append(position)
+            return found.end
+
+
+def _bundle(source: Source, start: int, result: Scan) -> int:
+    result.bundles.append(hip.read_bundle(source, start))
+    return result.bundles[-1].end
+
+
+def _compressed_bundle(source: Source, start: int, result: Scan) -> int:
+    result.bundles.append(hip.read_compressed_bundle(source, start))
+    return result.bundles[-1].end
+
+
+def _bare_ptx(source: Source, start: int, result: Scan) -> int:
+    found = fatbin.read_bare_ptx(source, start)
+    if found and found.fatbin:
+        result.bare_ptx.append(found)
+    return found.end if found else start
+
+
+def _rocm_release(source: Source, start: int, result: Scan) -> int:
+    if release := re.match(rb"(\d{1,3})\.(\d{1,3})", source.read(start + len(_ROCM_RELEASE), 16)):
+        result.rocm = max(result.rocm or (), (int(release[1]), int(release[2])))
+    return start
+
+
+def _gencode(source: Source, start: int, result: Scan) -> int:
+    text = source.read(start, 4096).partition(b"\0")[0]
+    _record_arches(gencode_arches(text.decode("latin-1")), result)
+    return start + len(text)
+
+
+def _arch_list(source: Source, start: int, result: Scan) -> int:
+    if names := re.match(rb"sm_\d{2,3}[af]?( (sm|compute)_\d{2,3}[af]?)+(?=\0)", source.read(start + 1, 512)):
+        _record_arches(tuple(names[0].decode().split()), result)
+    return start
+
+
+def _record_arches(names: tuple[str, ...], result: Scan) -> None:
+    result.recorded_arches = max(result.recorded_arches, names, key=len)
+
+
+def gencode_arches(flags: str) -> tuple[str, ...]:
+    """The `sm_` and `compute_` names that nvcc's -gencode flags ask for."""
+    codes = re.findall(r"code=(\[[^\]]*\]|\w+)", flags)
+    return tuple(dict.fromkeys(re.findall(r"(?:sm|compute)_\d{2,3}[af]?", " ".join(codes))))
+
+
+# Each returns the offset from which the search goes on.
+_READERS: dict[bytes, Callable[[Source, int, Scan], int]] = {
+    fatbin.FATBIN_SIGNATURE: _containers,
+    fatbin.PTX_SIGNATURE: _bare_ptx,
+    hip.BUNDLE_SIGNATURE: _bundle,
+    **dict.fromkeys(hip.COMPRESSED_SIGNATURES, _compressed_bundle),
+    _ROCM_RELEASE: _rocm_release,
+    _GENCODE: _gencode,
+    _ARCH_LIST: _arch_list,
+}
+
+
+@cache
+def _matcher() -> Matcher:
+    return Matcher([*MARKERS, *_READERS])

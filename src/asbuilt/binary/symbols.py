@@ -1,0 +1,63 @@
+"""A binary's dynamic symbols. Most exports are never asked for, so they are indexed on first use."""
+
+from bisect import bisect_left
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import NamedTuple
+
+HIDDEN_VERSION = 0x8000
+_FIRST_NAMED_VERSION = 2
+
+
+class Import(NamedTuple):
+    name: str  # a character per byte, so that offsets into a string table stay valid
+    version: str | None = None
+    library: str | None = None  # where the linker found it, if that is recorded
+    weak: bool = False
+
+
+def to_text(name: bytes) -> str:
+    return name.decode("utf-8", "surrogateescape")
+
+
+@dataclass(frozen=True, eq=False)
+class SymbolTable:
+    imports: tuple[Import, ...] = ()
+    strings: bytes = field(default=b"", repr=False)
+    export_offsets: Sequence[int] = field(default=(), repr=False)
+    export_versions: Sequence[int] = field(default=(), repr=False)
+    versions: Mapping[int, str] = field(default_factory=dict)
+
+    def mentions(self, text: bytes) -> bool:
+        """Whether some symbol's name, imported or exported, contains `text`."""
+        return text in self.strings
+
+    def without_defined(self, imports: Iterable[Import]) -> list[Import]:
+        """The imports that glibc would not bind to this binary."""
+        exports = self._exports
+        return [i for i in imports if i.name not in exports or not self._serves(exports[i.name], i.version)]
+
+    def names_starting(self, prefix: str) -> list[str]:
+        names = self._sorted_exports
+        return names[bisect_left(names, prefix) : bisect_left(names, prefix + "\uffff")]
+
+    @cached_property
+    def _sorted_exports(self) -> list[str]:
+        return sorted(self._exports)
+
+    def _serves(self, indexes: tuple[int, ...], version: str | None) -> bool:
+        if version is None:
+            # An unversioned reference takes the oldest version or the default one, never another.
+            return any(not i & HIDDEN_VERSION or i & ~HIDDEN_VERSION <= _FIRST_NAMED_VERSION for i in indexes)
+        return any(i < _FIRST_NAMED_VERSION or self.versions.get(i & ~HIDDEN_VERSION) == version for i in indexes)
+
+    @cached_property
+    def _exports(self) -> dict[str, tuple[int, ...]]:
+        strings = self.strings.decode("latin-1")
+        exports: dict[str, tuple[int, ...]] = {}
+        alone = {index: (index,) for index in set(self.export_versions)}
+        for offset, index in zip(self.export_offsets, self.export_versions, strict=True):
+            name = strings[offset : strings.find("\0", offset)]
+            exports[name] = (*exports[name], index) if name in exports else alone[index]
+        return exports

@@ -1,0 +1,56 @@
+"""`torch.version.cuda` must name the toolkit that the build really used."""
+
+import re
+from collections.abc import Iterator
+
+from asbuilt.checks.accelerator import NAMES
+from asbuilt.checks.case import Case, Rule
+from asbuilt.checks.coverage import describe_toolkits
+from asbuilt.finding import Finding
+from asbuilt.package import pytorch
+from asbuilt.package.pytorch import Declared
+from asbuilt.target import parse_version, version_matches
+
+RULE = Rule("declared-version")
+
+_ATTRIBUTES = {"cuda": "cuda", "rocm": "hip"}
+_CONSEQUENCE = "so version checks in PyTorch and its tests take the wrong branch"
+
+
+def check(case: Case) -> Iterator[Finding]:
+    if not pytorch.is_pytorch(case.package):
+        return
+    for kind, attribute in _ATTRIBUTES.items():
+        findings = []
+        if declared := pytorch.declared_version(case.package, attribute):
+            findings = list(_judge(case, kind, declared, f"torch.version.{attribute}"))
+            yield from findings
+        header = pytorch.build_string(case.package, "CUDA_VERSION") if kind == "cuda" else None
+        if header and header.value and not findings and kind in case.evidence.accelerators:
+            yield from _judge(case, kind, header, "CUDA_VERSION in its build settings")
+
+
+def _judge(case: Case, kind: str, declared: Declared, name: str) -> Iterator[Finding]:
+    evidence, value = case.evidence, declared.value
+    toolkit = evidence.toolkit(kind)
+    used = f"{NAMES[kind]} {describe_toolkits((toolkit,))}" if toolkit else NAMES[kind]
+    if kind not in evidence.accelerators:
+        if value is None:
+            return
+        used = f"no {NAMES[kind]}"
+    elif number := re.match(r"\d+\.\d+", value or ""):
+        built_with = [version for versions in evidence.toolkits(kind).values() for version in versions]
+        if not built_with:
+            yield RULE.unchecked(case, name, "its binaries record no toolkit", [declared.path])
+        if not built_with or any(version_matches(parse_version(number[0]), version) for version in built_with):
+            return
+    yield RULE.error(
+        f"{name} is {value!r} in a build with {used}, {_CONSEQUENCE}",
+        [declared.path],
+        line=declared.line,
+        wanted=describe_toolkits((toolkit,)) if toolkit else "a version" if value is None else "None",
+        found=str(value),
+        remedy="Let CUDA_VERSION reach PyTorch's CMake configuration, and rebuild in a clean folder."
+        if kind == "cuda"
+        else "Rebuild in a clean folder, with ROCM_PATH set to the ROCm that is meant.",
+    )

@@ -1,0 +1,96 @@
+"""Bind a loaded binary's symbols, and say of each that is left whose it should have been."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from asbuilt.binary import Import, Kind
+from asbuilt.checks.loader import knowledge
+from asbuilt.checks.loader.process import Loaded, Miss
+from asbuilt.checks.loader.site import File
+from asbuilt.package.libraries import Family, families, family_of
+
+
+@dataclass(frozen=True)
+class Unbound:
+    """A symbol that nothing defines. With an empty name, a version that its library lacks."""
+
+    symbol: Import
+    # The library that should have it, going by version tag or else by namespace.
+    expected_in: Loaded | None = None
+    family: Family | None = None
+
+
+class Binder:
+    def __init__(self) -> None:
+        # By binary, the files that served it last time and the imports that they left.
+        self._memory: dict[File, tuple[frozenset[File], list[Import]]] = {}
+
+    def unbound(self, loaded: Loaded, scope: list[Loaded], *, in_python: bool) -> list[Unbound]:
+        """`scope` is every binary whose symbols it can see. What an absent library may define is left out."""
+        absent = [miss for member in scope for miss in member.misses]
+        left = self._left_over(loaded, scope)
+        is_hosted = scope[0].binary.kind is Kind.LIBRARY
+        has_libc = any(member.binary.linkage.soname == "libc.so.6" for member in scope)
+        result = list(_missing_versions(loaded))
+        for symbol in left:
+            provider = loaded.needs.get(symbol.library or "")
+            if isinstance(provider, Loaded):
+                result.append(Unbound(symbol, provider, family_of(provider.file.name)))
+            elif provider is None:
+                family = next((family for family in families() if family.exports(symbol.name)), None)
+                if is_hosted and family and family.name == "python":
+                    continue
+                # The interpreter has loaded the C and maths libraries, whether or not a module links them.
+                if (in_python or not has_libc) and symbol.name in knowledge.glibc_symbols():
+                    continue
+                if unbound := _attributed(symbol, family, loaded, scope, absent):
+                    result.append(unbound)
+        return result
+
+    def _left_over(self, loaded: Loaded, scope: list[Loaded]) -> list[Import]:
+        served_by, left = self._memory.get(loaded.file, (None, []))
+        if served_by is None or not served_by <= {member.file for member in scope}:
+            served_by, left = (
+                frozenset(),
+                [symbol for symbol in loaded.binary.linkage.symbols.imports if not symbol.weak],
+            )
+        # Indexing a library's exports is the costly part, so it is put off for symbols that belong to absent ones.
+        pending = [symbol for symbol in left if not isinstance(loaded.needs.get(symbol.library or ""), Miss)]
+        put_off = [symbol for symbol in left if isinstance(loaded.needs.get(symbol.library or ""), Miss)]
+        direct = [need for need in loaded.needs.values() if isinstance(need, Loaded)]
+        for member in dict.fromkeys((*direct, *scope)):
+            if pending and member is not loaded:
+                still = member.binary.linkage.symbols.without_defined(pending)
+                served_by |= {member.file} if len(still) < len(pending) else set()
+                pending = still
+        self._memory[loaded.file] = served_by, pending + put_off
+        return pending
+
+
+def _missing_versions(loaded: Loaded) -> Iterable[Unbound]:
+    for library, versions in loaded.binary.linkage.version_needs.items():
+        provider = loaded.needs.get(library)
+        # The loader lets a library without any versions pass.
+        if isinstance(provider, Loaded) and (defined := provider.binary.linkage.symbols.versions.values()):
+            for version in versions:
+                if version not in defined:
+                    yield Unbound(Import("", version, library), provider, family_of(provider.file.name))
+
+
+def _attributed(
+    symbol: Import, family: Family | None, loaded: Loaded, scope: list[Loaded], absent: list[Miss]
+) -> Unbound | None:
+    absent_families = [family_of(miss.name) for miss in absent]
+    if any(other and other.exports(symbol.name) for other in absent_families):
+        return None
+    kin = [member for member in scope if family and member is not loaded and family_of(member.file.name) is family]
+    if kin:
+        return Unbound(symbol, kin[0], family)
+    if any(map(_may_export_anything, absent_families)):
+        return None
+    return Unbound(symbol, None, family)
+
+
+def _may_export_anything(family: Family | None) -> bool:
+    # PyTorch's libraries also export much of what is compiled into them.
+    return family is None or family.name == "torch" or (family.symbols is None and family.name != "glibc")

@@ -1,0 +1,32 @@
+"""The lists in data/: what systems supply, and which libraries are optional."""
+
+import json
+import re
+from functools import cache
+from pathlib import Path
+
+_DATA = Path(__file__).parent / "data"
+
+
+@cache
+def _pattern(name: str) -> re.Pattern[str]:
+    patterns = json.loads((_DATA / "ecosystem.json").read_bytes()).get(name, [])
+    return re.compile("|".join(f"(?:{pattern})" for pattern in patterns))
+
+
+def system_supplies(system: str | None, library: str) -> bool:
+    return _pattern(system if system in ("windows", "macos") else "linux").fullmatch(library.lower()) is not None
+
+
+def is_plug_in(path: str) -> bool:
+    """Whether its package tries to load it, and goes on without it."""
+    return _pattern("plug_ins").fullmatch(path.lower()) is not None
+
+
+def may_ship_any_library(distribution: str) -> bool:
+    return _pattern("ships_nothing_unknown").fullmatch(distribution) is None
+
+
+@cache
+def glibc_symbols() -> frozenset[str]:
+    return frozenset((_DATA / "glibc_symbols.txt").read_text(encoding="ascii").partition("\n")[2].split())

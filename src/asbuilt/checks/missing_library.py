@@ -1,0 +1,101 @@
+"""Every library that is needed must be found."""
+
+import posixpath
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from asbuilt.checks.case import Case, Rule
+from asbuilt.checks.loader import Loaded, Miss, Role
+from asbuilt.checks.loader.supply import Supplier, Supply
+from asbuilt.finding import Finding, Severity
+from asbuilt.package.libraries import vendor_of
+from asbuilt.text import listed, plural
+
+RULE = Rule("missing-library")
+
+SEVERITIES = {Role.ESSENTIAL: Severity.ERROR, Role.PROGRAM: Severity.WARNING, Role.OPTIONAL: Severity.NOTE}
+
+
+@dataclass
+class _Gap:
+    miss: Miss
+    requester: Loaded
+    files: dict[str, None] = field(default_factory=dict)
+
+
+def check(case: Case) -> Iterator[Finding]:
+    gaps: dict[Severity, dict[str, _Gap]] = {severity: {} for severity in Severity}
+    suppliers: dict[str, Supplier] = {}
+    for trial in case.loading.trials:
+        for requester, miss, supplier in case.loading.misses(trial.process):
+            if supplier.supply is Supply.SYSTEM:
+                continue
+            severity = SEVERITIES[trial.role]
+            if trial.role is not Role.OPTIONAL and supplier.supply is not Supply.NOBODY:
+                severity = Severity.UNCHECKED if supplier.supply is Supply.ELSEWHERE else Severity.WARNING
+            suppliers.setdefault(miss.name, supplier)
+            gaps[severity].setdefault(miss.name, _Gap(miss, requester)).files[case.path_of(requester)] = None
+    reported: set[str] = set()
+    for severity in (Severity.ERROR, Severity.WARNING):
+        for name, gap in gaps[severity].items():
+            if name not in reported:
+                yield _missing(case, severity, gap, suppliers[name])
+        reported.update(gaps[severity])
+    if unchecked := gaps[Severity.UNCHECKED]:
+        yield _not_given(unchecked, suppliers)
+    if optional := {n: gap for n, gap in gaps[Severity.NOTE].items() if n not in reported and n not in unchecked}:
+        files = [file for gap in optional.values() for file in gap.files]
+        names = listed(map(posixpath.basename, optional), 4)
+        yield RULE.note(f"optional parts load only where their libraries are installed: {names}", files)
+
+
+def _missing(case: Case, severity: Severity, gap: _Gap, supplier: Supplier) -> Finding:
+    miss, show = gap.miss, case.site.show
+    if supplier.supply is Supply.NOT_PORTABLE:
+        message = f"{miss.name} is not bundled, and its platform tag does not promise it"
+    elif miss.is_fatal:
+        message = f"{miss.name} cannot be loaded: {show(miss.searched[-1].path)} is {miss.searched[-1].rejected}"
+    else:
+        message = f"{miss.name} cannot be found"
+    if severity is Severity.WARNING and supplier.supply is Supply.NOBODY:
+        message += ", so a bundled program cannot start"
+    searched = [
+        f"{number}. {show(place.path)} ({place.reason}{f': {place.rejected}' if place.rejected else ''})"
+        for number, place in enumerate(miss.searched, 1)
+    ]
+    if case.site.system is None or not case.loading.suppliers.sees_system(gap.requester):
+        searched.append(f"{len(searched) + 1}. the libraries that every {gap.requester.binary.os} system has")
+    chain = " -> ".join(loaded.file.name for loaded in reversed(gap.requester.chain))
+    details = (f"needed by {chain}; searched, in order:", *searched)
+    return RULE.finding(severity, message, gap.files, wanted=miss.name, remedy=_remedy(case, gap), details=details)
+
+
+def _remedy(case: Case, gap: _Gap) -> str:
+    name, system = posixpath.basename(gap.miss.name), gap.requester.binary.os
+    searched = {case.site.resolve(place.path) for place in gap.miss.searched}
+    elsewhere = [path for path, _ in case.site.libraries_named(name) if case.site.resolve(path) not in searched]
+    if elsewhere:
+        folder = posixpath.dirname(elsewhere[0])
+        relative = posixpath.relpath(folder, posixpath.dirname(gap.requester.path))
+        how = {
+            "windows": "pass that folder to os.add_dll_directory()",
+            "macos": f"add the rpath @loader_path/{relative}",
+        }
+        return f"It is in {case.site.show(folder)}: {how.get(system or '', f'add $ORIGIN/{relative} to the RPATH')}."
+    if case.site.system:
+        toolkit = ", of the same CUDA or ROCm release," if vendor_of(name) else ""
+        return f"Install the package{toolkit} that provides it, or load the module that puts it on LD_LIBRARY_PATH."
+    return "Bundle it, or declare the package that provides it as a dependency and pass that with --with."
+
+
+def _not_given(gaps: dict[str, _Gap], suppliers: dict[str, Supplier]) -> Finding:
+    sources = dict.fromkeys(sorted((suppliers[name].name for name in gaps), key=lambda name: " " in name))
+    count = plural(len(gaps), "library", "libraries")
+    return RULE.finding(
+        Severity.UNCHECKED,
+        f"{count} should come from what was not given: {listed(sources, 4)}",
+        [file for gap in gaps.values() for file in gap.files],
+        wanted=listed(map(posixpath.basename, gaps), 4),
+        remedy="Pass those packages, or an environment that has them, with --with.",
+        details=tuple(f"{name}: {suppliers[name].name}" for name in gaps) if len(gaps) > 4 else (),
+    )

@@ -1,0 +1,53 @@
+"""`asbuilt audit`."""
+
+import click
+
+from asbuilt.cli import options, output
+
+
+@click.command("audit")
+@click.argument("paths", metavar="[PATH]...", nargs=-1)
+@options.target
+@options.with_
+@click.option("--base", metavar="PATH", help="The previous release, whose build then is the target.")
+@options.python
+@options.sysroot
+@options.config
+@options.output_format
+@options.strict
+@options.verbose
+def command(
+    paths: tuple[str, ...],
+    target: str | None,
+    with_: tuple[str, ...],
+    base: str | None,
+    python: str | None,
+    sysroot: str | None,
+    config_path: str | None,
+    output_format: str,
+    strict: bool,
+    verbose: bool,
+) -> int:
+    """Check that a package is what was asked for, and that it will load.
+
+    PATH is a wheel, conda package, tar or zip archive, folder, binary, environment, or the name of an installed
+    package. With none, every native package of the active environment is checked. With no target, a package is held
+    to its own claims. Nothing in it is run.
+    """
+    from asbuilt.api.auditing import audit
+    from asbuilt.config import load_config
+
+    config = load_config(config_path)
+    with output.progress_bar() as progress:
+        report = audit(
+            paths,
+            target,
+            with_=with_,
+            base=base,
+            python=python,
+            sysroot=sysroot,
+            config=config,
+            strict=strict,
+            progress=progress,
+        )
+    return output.print_report(report, output_format, verbose=verbose)

@@ -1,0 +1,26 @@
+"""`asbuilt target`."""
+
+import click
+
+from asbuilt.cli import options, output
+
+
+@click.command("target")
+@click.argument("text")
+@options.config
+@options.output_format
+def command(text: str, config_path: str | None, output_format: str) -> None:
+    """Print the canonical form of a target.
+
+    TEXT may use other ecosystems' spellings (linux-64, cu126, "8.0;9.0+PTX"), GPU names, or a configured name.
+    """
+    from asbuilt.config import load_config
+    from asbuilt.finding import SCHEMA
+
+    target = load_config(config_path).target(text)
+    if output_format == "json":
+        output.print_json({"schema": SCHEMA, "ok": True, "target": str(target), "notes": list(target.notes)})
+        return
+    click.echo(str(target))
+    for note in target.notes:
+        click.echo(f"note: {note}", err=True)

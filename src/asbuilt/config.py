@@ -1,0 +1,249 @@
+"""The optional configuration: `asbuilt.toml`, or `[tool.asbuilt]` in `pyproject.toml`."""
+
+import difflib
+import re
+import sys
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, NoReturn
+
+from asbuilt import text
+from asbuilt.errors import AsbuiltError, InputError
+from asbuilt.target import Condition, Target, is_token
+
+PROFILES = ("pytorch", "extension", "cmake")
+OUTCOMES = ("xfail", "flaky", "skip")
+
+
+class ConfigError(InputError):
+    """`path` carries the line too, where that is known."""
+
+
+@dataclass(frozen=True)
+class Waiver:
+    rule: str
+    reason: str
+    files: tuple[str, ...] = ()
+    when: Condition | None = None
+    subject: str | None = None
+    line: int | None = None
+
+
+@dataclass(frozen=True)
+class Expectation:
+    tests: tuple[str, ...]
+    outcome: str
+    reason: str
+    when: Condition | None = None
+    line: int | None = None
+
+
+@dataclass(frozen=True)
+class BuildSettings:
+    profile: str | None = None
+    command: str | None = None
+    artifacts: tuple[str, ...] = ()
+    test: str | None = None
+    results: str | None = None
+
+
+@dataclass(frozen=True)
+class Config:
+    path: Path | None = None
+    package: str | None = None
+    targets: Mapping[str, str] = field(default_factory=dict)
+    build: BuildSettings = field(default_factory=BuildSettings)
+    waivers: tuple[Waiver, ...] = ()
+    expectations: tuple[Expectation, ...] = ()
+
+    def target(self, words: str | Target) -> Target:
+        """Read a target that may use the configured names."""
+        return words if isinstance(words, Target) else Target.parse(words, self.targets)
+
+
+def load_config(path: str | Path | None = None) -> Config:
+    """Read `path`, or else the nearest configuration from the working directory up to its repository's root."""
+    if path is not None:
+        return _read(Path(path)) or _refuse(path, "it has no [tool.asbuilt] table")
+    here = Path.cwd()
+    for folder in (here, *here.parents):
+        for name in ("asbuilt.toml", "pyproject.toml"):
+            if (folder / name).is_file() and (config := _read(Path(name) if folder == here else folder / name)):
+                return config
+        if (folder / ".git").exists():
+            break
+    return Config()
+
+
+def _refuse(place: object, cause: str) -> NoReturn:
+    raise ConfigError(place, cause)
+
+
+def _read(path: Path) -> Config | None:
+    try:
+        source = text.decode(path.read_bytes())
+    except OSError as error:
+        _refuse(path, (error.strerror or str(error)).lower())
+    is_pyproject = path.name.lower() == "pyproject.toml"
+    if is_pyproject and "asbuilt" not in source:
+        return None
+    document = _parse_toml(source, path)
+    tool = document.get("tool")
+    if isinstance(tool, dict) and "asbuilt" in tool:
+        return _config(Table(tool, path, source, "tool").table("asbuilt"))
+    return None if is_pyproject else _config(Table(document, path, source))
+
+
+def _parse_toml(source: str, path: Path) -> dict[str, Any]:
+    if sys.version_info >= (3, 11):
+        import tomllib
+    else:
+        import tomli as tomllib
+    try:
+        return dict(tomllib.loads(source))
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        line = re.search(r"\(at line (\d+)", str(error))
+        _refuse(f"{path}:{line[1]}" if line else path, f"not valid TOML: {error}")
+
+
+@dataclass(frozen=True)
+class Table:
+    """A TOML table that checks what is taken from it, and names the line of what is wrong."""
+
+    values: Mapping[str, Any]
+    path: Path
+    source: str
+    name: str = ""
+    index: int = 0
+
+    def line_of(self, key: str | None = None) -> int | None:
+        # tomllib keeps no positions, so look for the table's header and then for the key.
+        header = rf"^[ \t]*\[+[ \t]*{re.escape(self.name)}[ \t]*\]"
+        starts = [match.start() for match in re.finditer(header, self.source, re.MULTILINE)] if self.name else [0]
+        start = starts[self.index] if self.index < len(starts) else None
+        if key is not None:
+            pattern = re.compile(
+                rf"""(^[ \t]*(\[+([\w.]+\.)?)?|[{{,][ \t]*)["']?{re.escape(key)}["']?[ \t]*[=.\]]""", re.M
+            )
+            start = match.start() if (match := pattern.search(self.source, start or 0)) else start
+        return None if start is None else self.source.count("\n", 0, start) + 1
+
+    def refuse(self, key: str | None, cause: str) -> NoReturn:
+        line = self.line_of(key)
+        _refuse(f"{self.path}:{line}" if line else self.path, cause)
+
+    def allow(self, *keys: str) -> "Table":
+        for key in self.values:
+            if key not in keys:
+                near = difflib.get_close_matches(key.lower(), keys, n=1)
+                hint = f"did you mean `{near[0]}`?" if near else f"the keys here are {', '.join(keys)}"
+                self.refuse(key, f"unknown key `{text.printable(key)}`; {hint}")
+        return self
+
+    def optional(self, key: str, choices: tuple[str, ...] = ()) -> str | None:
+        value = self.values.get(key)
+        if value is None:
+            return None
+        if not isinstance(value, str) or not value.strip():
+            self.refuse(key, f"`{text.printable(key)}` must be a string that is not empty")
+        if choices and value.strip().lower() not in choices:
+            self.refuse(key, f"`{key}` must be one of {', '.join(choices)}")
+        return value.strip().lower() if choices else value.strip()
+
+    def required(self, key: str, choices: tuple[str, ...] = ()) -> str:
+        return self.optional(key, choices) or self.refuse(None, f"this [[{self.name}]] entry has no `{key}`")
+
+    def strings(self, key: str) -> tuple[str, ...]:
+        value = self.values.get(key, [])
+        values = [value] if isinstance(value, str) else value
+        if not isinstance(values, list) or not all(isinstance(item, str) and item.strip() for item in values):
+            self.refuse(key, f"`{key}` must be a string or a list of strings")
+        return tuple(item.strip() for item in values)
+
+    def condition(self, key: str) -> Condition | None:
+        words = self.optional(key)
+        try:
+            return None if words is None else Condition.parse(words)
+        except AsbuiltError as error:
+            self.refuse(key, str(error))
+
+    def table(self, key: str) -> "Table":
+        value = self.values.get(key, {})
+        if not isinstance(value, dict):
+            self.refuse(key, f"`{key}` must be a table: [{key}]")
+        return Table(value, self.path, self.source, f"{self.name}.{key}".lstrip("."))
+
+    def tables(self, key: str) -> Iterator["Table"]:
+        value = self.values.get(key, [])
+        if not isinstance(value, list) or not all(isinstance(item, dict) for item in value):
+            self.refuse(key, f"`{key}` must be a list of tables: [[{key}]]")
+        for index, item in enumerate(value):
+            yield Table(item, self.path, self.source, f"{self.name}.{key}".lstrip("."), index)
+
+
+def _config(top: Table) -> Config:
+    top.allow("package", "targets", "build", "waive", "expect")
+    return Config(
+        path=top.path,
+        package=top.optional("package"),
+        targets=_targets(top.table("targets")),
+        build=_build(top.table("build")),
+        waivers=tuple(map(_waiver, top.tables("waive"))),
+        expectations=tuple(map(_expectation, top.tables("expect"))),
+    )
+
+
+def _targets(table: Table) -> dict[str, str]:
+    targets = {name: table.required(name) for name in table.values}
+    for name, words in targets.items():
+        if is_token(name):
+            table.refuse(name, f"`{name}` already means something in a target, so it cannot name one")
+        # Reading `host` asks the machine, which must wait until that target is used.
+        if not any(re.search(r"\bhost\b", other, re.IGNORECASE) for other in _used_by(words, targets)):
+            try:
+                Target.parse(words, targets)
+            except AsbuiltError as error:
+                table.refuse(name, str(error))
+    return targets
+
+
+def _used_by(words: str, targets: Mapping[str, str]) -> list[str]:
+    used = [words]
+    for current in used:
+        used += [other for name, other in targets.items() if name.lower() in current.lower() and other not in used]
+    return used
+
+
+def _build(table: Table) -> BuildSettings:
+    table.allow("profile", "command", "artifacts", "test", "results")
+    return BuildSettings(
+        profile=table.optional("profile", PROFILES),
+        command=table.optional("command"),
+        artifacts=table.strings("artifacts"),
+        test=table.optional("test"),
+        results=table.optional("results"),
+    )
+
+
+def _waiver(table: Table) -> Waiver:
+    table.allow("rule", "file", "when", "reason", "subject")
+    return Waiver(
+        rule=table.required("rule").lower(),
+        reason=table.required("reason"),
+        files=table.strings("file"),
+        when=table.condition("when"),
+        subject=table.optional("subject"),
+        line=table.line_of(),
+    )
+
+
+def _expectation(table: Table) -> Expectation:
+    table.allow("tests", "when", "outcome", "reason")
+    return Expectation(
+        tests=table.strings("tests") or table.refuse(None, f"this [[{table.name}]] entry has no `tests`"),
+        outcome=table.required("outcome", OUTCOMES),
+        reason=table.required("reason"),
+        when=table.condition("when"),
+        line=table.line_of(),
+    )

@@ -1,0 +1,135 @@
+"""What every check yields, and every format renders."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from enum import Enum
+from typing import Any
+
+SCHEMA = 1
+
+# By command, the rules whose findings a waiver may name.
+RULE_IDS = {
+    "audit": (
+        "corrupt",
+        "platform",
+        "accelerator",
+        "gpu-arch",
+        "cuda-version",
+        "driver",
+        "declared-version",
+        "blas",
+        "feature",
+        "os-floor",
+        "exec-stack",
+        "missing-library",
+        "undefined-symbol",
+        "stub-library",
+        "file-conflict",
+        "duplicate-runtime",
+        "rpath-stub",
+        "rpath-leak",
+        "cmake-path",
+    ),
+}
+
+
+class Severity(str, Enum):
+    """From the most to the least pressing."""
+
+    ERROR = "error"
+    WARNING = "warning"
+    UNCHECKED = "unchecked"
+    NOTE = "note"
+
+    def __str__(self) -> str:
+        return self.value
+
+    @property
+    def rank(self) -> int:
+        return list(Severity).index(self)
+
+
+@dataclass(frozen=True)
+class Finding:
+    rule: str
+    severity: Severity
+    message: str
+    subject: str = ""
+    files: tuple[str, ...] = ()
+    line: int | None = None
+    wanted: str | None = None
+    found: str | None = None
+    remedy: str | None = None
+    # Evidence, a line each: the places searched, the symbols missing.
+    details: tuple[str, ...] = ()
+    # The user's target names what this is about, so leaving it unchecked fails the run.
+    asked: bool = False
+    waived: str | None = None
+
+    def blocks(self, *, strict: bool = False) -> bool:
+        if self.severity is Severity.UNCHECKED:
+            return self.asked or strict
+        return self.severity is Severity.ERROR or (strict and self.severity is Severity.WARNING)
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "rule": self.rule,
+            "severity": self.severity.value,
+            "subject": self.subject,
+            "files": list(self.files),
+            "line": self.line,
+            "message": self.message,
+            "wanted": self.wanted,
+            "found": self.found,
+            "remedy": self.remedy,
+            "details": list(self.details),
+            "asked": self.asked,
+            "waived": self.waived,
+        }
+
+
+@dataclass(frozen=True)
+class Subject:
+    """One thing that was checked."""
+
+    name: str
+    target: str = ""
+    # Where the target came from, if not from the user: "its own claims".
+    target_source: str | None = None
+    found: str | None = None
+    path: str | None = None
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "name": self.name,
+            "target": self.target,
+            "target_source": self.target_source,
+            "found": self.found,
+            "path": self.path,
+        }
+
+
+@dataclass(frozen=True)
+class Report:
+    subjects: tuple[Subject, ...] = ()
+    findings: tuple[Finding, ...] = ()
+    strict: bool = False
+    # A command's own JSON keys.
+    extra: Mapping[str, Any] = field(default_factory=dict)
+
+    @property
+    def ok(self) -> bool:
+        return not any(finding.blocks(strict=self.strict) for finding in self.findings)
+
+    @property
+    def exit_code(self) -> int:
+        return 0 if self.ok else 1
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "schema": SCHEMA,
+            "ok": self.ok,
+            "subjects": [subject.to_json() for subject in self.subjects],
+            "findings": [finding.to_json() for finding in self.findings],
+            **self.extra,
+        }

@@ -1,0 +1,154 @@
+"""What a package says that it is: by its name, version, tags, build string and PyTorch's records."""
+
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from asbuilt.package import pytorch
+from asbuilt.package.libraries import is_vendor_package
+from asbuilt.package.metadata import CONDA, Metadata
+from asbuilt.package.model import Package
+from asbuilt.target import BLAS_NAMES, CudaArch, Target, Version, normal_arch, parse_version
+
+_LEGACY_MANYLINUX = {"1": (2, 5), "2010": (2, 12), "2014": (2, 17)}
+_CONDA_SYSTEMS = {"linux": "linux", "osx": "macos", "win": "windows"}
+_OTHER_ARCH_SPELLINGS = {"64": "x86_64", "32": "i686", "i386": "i686", "armv7l": "arm", "armv6l": "arm"}
+_MACOS_GROUPS = {"universal2": ("x86_64", "aarch64"), "intel": ("x86_64",), "universal": ("x86_64",)}
+_CUDA = re.compile(r"(?<![a-z])(?:cu(?=\d{2})|cuda[-_]?)(\d{1,2}[._]\d(?!\d)|\d{2,3}(?!\d))")
+_ROCM = re.compile(r"(?<![a-z])rocm[-_]?(\d)(?:[-._]?(\d))?")
+
+# A field of the target, its value, and the words for where that is said.
+_Claim = tuple[str, Any, str]
+
+
+@dataclass(frozen=True)
+class Claims:
+    target: Target = field(default_factory=Target)
+    # By field of the target or by feature, where the package says so: "its name".
+    sources: Mapping[str, str] = field(default_factory=dict)
+    # Every CPU that its tags promise; a universal macOS wheel has two.
+    arches: tuple[str, ...] = ()
+    musl: bool = False
+
+
+def claims_of(package: Package) -> Claims:
+    record = package.metadata
+    said = [*_platform(record), *_naming(record)] if record else []
+    named_gpu = next((value for name, value, _ in said if name == "accelerator"), None)
+    said += _pytorch(package, named_gpu)
+    fields: dict[str, Any] = {}
+    sources: dict[str, str] = {}
+    for name, value, source in said:
+        if name in ("features", "forbidden"):
+            fields[name] = fields.get(name, frozenset()) | {value}
+            sources[value] = source
+        elif name not in fields:
+            fields[name], sources[name] = value, source
+    arches = fields.pop("arches", ())
+    musl = fields.pop("musl", False)
+    target = replace(Target(**fields), arch=arches[0] if len(arches) == 1 else None)
+    return Claims(target, sources, arches, musl)
+
+
+def _platform(record: Metadata) -> Iterator[_Claim]:
+    if record.ecosystem == CONDA:
+        yield from _conda_platform(record)
+        return
+    source = f"its platform tag {'.'.join(record.platforms)}"
+    systems, arches, floors = set(), list[str](), list[tuple[str, Version]]()
+    for tag in record.platforms:
+        if parts := re.fullmatch(r"(many|musl|)linux(?:_(\d+)_(\d+)|(1|2010|2014))?_(\w+)", tag):
+            systems.add("linux")
+            arches.append(_arch(parts[5]))
+            if parts[1] == "musl":
+                yield "musl", True, source
+            elif parts[2] or parts[4]:
+                floors.append(("glibc", _LEGACY_MANYLINUX[parts[4]] if parts[4] else (int(parts[2]), int(parts[3]))))
+        elif parts := re.fullmatch(r"macosx_(\d+)_(\d+)_(\w+)", tag):
+            systems.add("macos")
+            arches += _MACOS_GROUPS.get(parts[3], [_arch(parts[3])])
+            floors.append(("macos", (int(parts[1]), int(parts[2]))))
+        elif parts := re.fullmatch(r"win_?(\w+)", tag):
+            systems.add("windows")
+            arches.append(_arch(parts[1]))
+    if len(systems) == 1:
+        yield "os", systems.pop(), source
+        yield "arches", tuple(dict.fromkeys(arches)), source
+        if floors:
+            yield *min(floors), source
+
+
+def _conda_platform(record: Metadata) -> Iterator[_Claim]:
+    system, _, arch = "".join(record.platforms).partition("-")
+    if system in _CONDA_SYSTEMS:
+        source = f"its subdir {record.platforms[0]}"
+        yield "os", _CONDA_SYSTEMS[system], source
+        yield "arches", (_arch(arch),), source
+    for name, field_name in (("__glibc", "glibc"), ("__osx", "macos")):
+        specs = " ".join(dependency.spec for dependency in record.dependencies if dependency.name == name)
+        if floors := [parse_version(number) for number in re.findall(r">=\s*(\d+(?:\.\d+)?)", specs)]:
+            yield field_name, max(floors), f"its dependency on {name}"
+
+
+def _arch(name: str) -> str:
+    return normal_arch(name) or _OTHER_ARCH_SPELLINGS.get(name, name)
+
+
+def _naming(record: Metadata) -> Iterator[_Claim]:
+    local = record.version.partition("+")[2].lower()
+    build = record.build.lower()
+    texts = {f"its local version +{local}": local, f"its build string {record.build}": build}
+    # `nvidia-nvtx-cu12` goes with CUDA 12, but promises no CUDA code.
+    if not is_vendor_package(record.key):
+        texts[f"its name {record.name}"] = record.key
+    gpus = [(gpu, source) for source, text in texts.items() if (gpu := _accelerator(text, text is record.key))]
+    for (accelerator, toolkit), source in gpus:
+        yield "accelerator", accelerator, source
+        if toolkit and accelerator == gpus[0][0][0]:
+            yield "toolkit", toolkit, source
+    if abi := re.search(r"cxx11[._-]?abi(true|false)?", local):
+        yield "forbidden" if abi[1] == "false" else "features", "cxx11abi", f"its local version +{local}"
+    for word in re.split(r"[_.]", build):
+        if word in BLAS_NAMES and (word != "generic" or "torch" in record.key):
+            yield "blas", word, f"its build string {record.build}"
+
+
+def _accelerator(text: str, is_name: bool) -> tuple[str, Version | None] | None:
+    if cuda := _CUDA.search(text):
+        return "cuda", _cuda_version(cuda[1])
+    if rocm := _ROCM.search(text):
+        return "rocm", tuple(int(number) for number in rocm.groups() if number)
+    words = re.split(r"[-_.]", text)
+    # In a name only the last word counts: `faiss-cpu`, but not `cpu-features`.
+    for word in words[1:][-1:] if is_name else words:
+        # conda runs the hash into the word: `cpuh1a2b3c4`.
+        if named := re.fullmatch(r"(cuda|rocm|cpu)(py\d+)?(h[0-9a-f]{7})?", word):
+            return named[1], None
+    return None
+
+
+def _cuda_version(digits: str) -> Version:
+    """`128` and `12.8` are 12.8, `92` is 9.2, and `12` is any 12."""
+    if not digits.isdecimal():
+        return parse_version(digits.replace("_", "."))
+    return (int(digits),) if int(digits) < 70 else (int(digits[:-1]), int(digits[-1]))
+
+
+def _pytorch(package: Package, named_gpu: str | None) -> Iterator[_Claim]:
+    if not pytorch.is_pytorch(package):
+        return
+    gpus = {pytorch.gpu_of_library(name) for b in package.loadable for name in (b.name, *b.linkage.needed)}
+    with_cuda = "cuda" in gpus and named_gpu in (None, "cuda")
+    arches = pytorch.recorded_arches(package) if with_cuda else ()
+    if arches:
+        source = "PyTorch's recorded architecture list"
+        yield "accelerator", "cuda", source
+        for name, prefix in (("sass", "sm_"), ("ptx", "compute_")):
+            yield name, tuple(sorted(CudaArch.parse(arch) for arch in arches if arch.startswith(prefix))), source
+    for token, macro in pytorch.feature_macros(package, with_cuda=with_cuda).items():
+        source = f"its header {macro.path.rpartition('/')[2]}"
+        if macro.value == "1":
+            yield "blas" if token == "mkl" else "features", token, source
+        elif token in ("onednn", "acl"):
+            yield "forbidden", token, source

@@ -1,0 +1,101 @@
+"""Files that are already on disk: a folder, or the list that an installer recorded."""
+
+import os
+import stat
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from pathlib import Path
+
+from asbuilt.binary import SNIFF_SIZE, FileSource, is_recognised
+from asbuilt.package import contents
+from asbuilt.package.contents import Contents, Member
+from asbuilt.package.workers import Workers
+
+_NOT_INSTALLED = (".git", ".hg", ".svn", "__pycache__")
+
+
+def read_file(location: str | Path, name: str) -> Member:
+    with open(location, "rb", buffering=0) as file:
+        return contents.read_member(name, FileSource(file, os.fstat(file.fileno()).st_size))
+
+
+def read_folder(root: Path, workers: Workers) -> Contents:
+    unread: dict[str, str] = {}
+    return _read(root, list(_walk(root, unread)), workers, unread, follows_links_out=True)
+
+
+def read_listed(root: Path, names: Iterable[str], workers: Workers) -> Contents:
+    """A link that leaves the list leads to another package's file, and is not followed."""
+    return _read(root, sorted(set(names)), workers, {}, follows_links_out=False)
+
+
+def _walk(root: Path, unread: dict[str, str]) -> Iterator[str]:
+    def note(error: OSError) -> None:
+        unread[Path(error.filename).relative_to(root).as_posix()] = error.strerror or str(error)
+
+    for folder, subfolders, files in os.walk(root, onerror=note):
+        subfolders[:] = sorted(name for name in subfolders if name not in _NOT_INSTALLED)
+        relative = Path(folder).relative_to(root).as_posix()
+        prefix = "" if relative == "." else relative + "/"
+        yield from (prefix + name for name in sorted(files))
+        for name in subfolders:
+            if os.path.islink(link := os.path.join(folder, name)):
+                yield prefix + name
+                target = Path(os.path.realpath(link))
+                if not (target.is_relative_to(root) or root.is_relative_to(target)):
+                    unread[prefix + name] = f"it links to a folder elsewhere, {target}"
+
+
+def _read(root: Path, names: list[str], workers: Workers, unread: dict[str, str], follows_links_out: bool) -> Contents:
+    members: list[Member] = []
+    absent: list[str] = []
+    first_names: dict[tuple[int, int], str] = {}
+    sizes: dict[str, int] = {}
+    for name in filter(contents.is_worth_reading, names):
+        location = os.path.join(root, name)
+        try:
+            status = os.lstat(location)
+            if stat.S_ISLNK(status.st_mode):
+                members.append(Member(name, symlink=os.readlink(location)))
+                if not (follows_links_out and _leads_to_file_outside(location, root)):
+                    continue
+                status = os.stat(location)
+            if not stat.S_ISREG(status.st_mode) or not _deserves_a_thread(location, name):
+                continue
+            first = first_names.setdefault((status.st_dev, status.st_ino), name) if status.st_ino else name
+            if first == name or contents.is_wanted_as_text(name):
+                sizes[name] = status.st_size
+            else:
+                members.append(Member(name, same_as=first))
+        except (FileNotFoundError, NotADirectoryError):
+            absent.append(name)
+        except (OSError, ValueError) as error:
+            unread[name] = getattr(error, "strerror", None) or str(error)
+
+    def read(name: str) -> Member:
+        try:
+            return read_file(root / name, name)
+        except OSError as error:
+            unread[name] = error.strerror or str(error)
+            return Member(name)
+        finally:
+            workers.advance(sizes[name])
+
+    workers.expect(sum(sizes.values()))
+    members += workers.map_files(read, sorted(sizes, key=lambda name: -sizes[name]))
+    return replace(
+        contents.collect(members, set(names).difference(absent)),
+        absent=tuple(filter(contents.is_library_name, absent)),
+        unread=dict(sorted(unread.items())),
+    )
+
+
+def _leads_to_file_outside(link: str, root: Path) -> bool:
+    return os.path.isfile(link) and not Path(os.path.realpath(link)).is_relative_to(root)
+
+
+def _deserves_a_thread(location: str, name: str) -> bool:
+    if contents.is_wanted_as_text(name) or contents.is_library_name(name):
+        return True
+    with open(location, "rb", buffering=0) as file:
+        return is_recognised(file.read(SNIFF_SIZE), name)

@@ -1,0 +1,118 @@
+"""What a wheel's or a conda package's own records say about it."""
+
+import json
+import re
+import shlex
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Any
+
+from asbuilt.errors import InputError
+
+PIP, CONDA = "pip", "conda"
+_DEFAULT_PLACEHOLDER = "/opt/anaconda1anaconda2anaconda3"
+
+
+def normal_name(name: str) -> str:
+    # Leading underscores matter to conda: `__glibc` is the system's, not a package.
+    return re.sub(r"(?<=[^_])[-_.]+", "-", name).lower()
+
+
+@dataclass(frozen=True)
+class Dependency:
+    name: str
+    spec: str = ""  # for conda, the version and then the build string
+    optional: bool = False
+
+
+@dataclass(frozen=True)
+class Metadata:
+    ecosystem: str
+    name: str
+    version: str
+    # A wheel's platform tags, or a conda package's subdir.
+    platforms: tuple[str, ...] = ()
+    build: str = ""
+    dependencies: tuple[Dependency, ...] = ()
+    # By file, the build prefix that conda replaces at install time.
+    placeholders: Mapping[str, str] = field(default_factory=dict)
+    is_noarch_python: bool = False
+
+    @property
+    def key(self) -> str:
+        return normal_name(self.name)
+
+    @property
+    def promises_portability(self) -> bool:
+        """A wheel tagged plain `linux_*` was built for the machine at hand."""
+        return self.ecosystem == CONDA or not all(tag.startswith("linux_") for tag in self.platforms)
+
+
+def wheel_metadata(metadata: str, wheel: str, source: object) -> Metadata:
+    headers = _headers(metadata)
+    if "name" not in headers or "version" not in headers:
+        raise InputError(source, "its METADATA file has no Name or no Version")
+    tags = [tag.rpartition("-")[2] for tag in _headers(wheel).get("tag", [])]
+    return Metadata(
+        PIP,
+        headers["name"][0],
+        headers["version"][0],
+        platforms=tuple(dict.fromkeys(platform.lower() for tag in tags for platform in tag.split("."))),
+        dependencies=tuple(filter(None, map(_requirement, headers.get("requires-dist", [])))),
+    )
+
+
+def _headers(text: str) -> dict[str, list[str]]:
+    # The email package would add a tenth to the start-up time, for three one-line fields.
+    headers: dict[str, list[str]] = {}
+    for key, value in re.findall(r"^([\w-]+):[ \t]*(.*)", text.lstrip("\n").partition("\n\n")[0], re.MULTILINE):
+        headers.setdefault(key.lower(), []).append(value.strip())
+    return headers
+
+
+def _requirement(line: str) -> Dependency | None:
+    requirement, _, marker = line.partition(";")
+    parts = re.match(r"([\w.-]+)\s*(?:\[[^\]]*\])?\s*(.*)", requirement)
+    return Dependency(normal_name(parts[1]), parts[2].strip("() "), "extra" in marker) if parts else None
+
+
+def load_record(text: str, source: object, name: str) -> dict[str, Any]:
+    try:
+        record = json.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise InputError(source, f"{name} is not valid JSON: {error}") from None
+    if not isinstance(record, dict):
+        raise InputError(source, f"{name} is not a JSON object")
+    return record
+
+
+def conda_metadata(index: Mapping[str, Any], source: object, placeholders: Mapping[str, str] | None = None) -> Metadata:
+    """From info/index.json, or from the same keys in conda-meta."""
+    depends = index.get("depends") or []
+    if "name" not in index or "version" not in index or not isinstance(depends, list):
+        raise InputError(source, "its conda index has no name, no version or no list of dependencies")
+    specs = [re.match(r"(?:\S+::)?([\w.-]+)\s*(.*)", str(line)) for line in depends]
+    return Metadata(
+        CONDA,
+        str(index["name"]),
+        str(index["version"]),
+        platforms=(str(index["subdir"]).lower(),) if index.get("subdir") else (),
+        build=str(index.get("build") or ""),
+        dependencies=tuple(Dependency(normal_name(spec[1]), spec[2]) for spec in specs if spec),
+        placeholders=placeholders or {},
+        is_noarch_python=index.get("noarch") == "python",
+    )
+
+
+def conda_placeholders(texts: Mapping[str, str], source: object) -> dict[str, str]:
+    placeholders = {}
+    for line in texts.get("info/has_prefix", "").splitlines():
+        with suppress(ValueError):
+            if words := shlex.split(line.replace("\\", "/")):
+                placeholders[words[-1]] = words[0] if len(words) == 3 else _DEFAULT_PLACEHOLDER
+    paths = load_record(texts.get("info/paths.json", "{}"), source, "info/paths.json").get("paths")
+    for entry in paths if isinstance(paths, list) else []:
+        if isinstance(entry, dict) and entry.get("prefix_placeholder"):
+            placeholders[str(entry.get("_path"))] = str(entry["prefix_placeholder"])
+    return placeholders

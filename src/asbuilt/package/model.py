@@ -1,0 +1,75 @@
+"""A package: its files, its records, and the form in which it came."""
+
+from dataclasses import dataclass
+from enum import Enum
+from functools import cached_property
+from pathlib import Path
+
+from asbuilt.binary import Binary, Kind
+from asbuilt.package.contents import Contents
+from asbuilt.package.metadata import Dependency, Metadata
+
+
+class Form(str, Enum):
+    WHEEL = "wheel"
+    CONDA = "conda"
+    ARCHIVE = "archive"
+    FOLDER = "folder"
+    BINARY = "binary"
+    INSTALLED = "installed"  # one distribution of an environment
+
+
+@dataclass(frozen=True, eq=False)
+class Package:
+    source: Path
+    form: Form
+    contents: Contents
+    metadata: Metadata | None = None
+    # The folder that its paths start from. None for an archive, which is installed nowhere yet.
+    root: Path | None = None
+
+    @property
+    def label(self) -> str:
+        return f"{self.metadata.name}-{self.metadata.version}" if self.metadata else self.source.absolute().name
+
+    @property
+    def key(self) -> str:
+        return self.metadata.key if self.metadata else ""
+
+    @property
+    def ecosystem(self) -> str | None:
+        return self.metadata.ecosystem if self.metadata else None
+
+    @property
+    def dependencies(self) -> tuple[Dependency, ...]:
+        return self.metadata.dependencies if self.metadata else ()
+
+    @cached_property
+    def host_binaries(self) -> tuple[Binary, ...]:
+        return tuple(binary for binary in self.contents.binaries if binary.is_host_code)
+
+    @cached_property
+    def loadable(self) -> tuple[Binary, ...]:
+        return tuple(binary for binary in self.contents.binaries if binary.is_loadable)
+
+    @cached_property
+    def code(self) -> tuple[Binary, ...]:
+        """The binaries that say what this build is. Objects and static libraries count only where they are all."""
+        intact = [binary for binary in self.contents.binaries if binary.damage is None]
+        unlinked = (Kind.STATIC, Kind.OBJECT) if self.loadable else ()
+        return tuple(binary for binary in intact if binary.kind not in unlinked)
+
+    @cached_property
+    def file_names(self) -> frozenset[str]:
+        return frozenset(path.rpartition("/")[2].lower() for path in self.contents.files)
+
+    @cached_property
+    def top_folders(self) -> frozenset[str]:
+        """The folders of the first two levels, since an archive often wraps everything in one."""
+        return frozenset(name for path in self.contents.files for name in path.split("/")[:-1][:2])
+
+    def text_ending(self, ending: str) -> tuple[str, str] | None:
+        """The path and text of the least nested file whose path ends so."""
+        paths = [path for path in self.contents.texts if f"/{path}".endswith(f"/{ending}")]
+        path = min(paths, key=len, default=None)
+        return None if path is None else (path, self.contents.texts[path])

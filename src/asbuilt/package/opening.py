@@ -1,0 +1,120 @@
+"""Open a path as a package, going by what it holds and not by what it is called."""
+
+import re
+import stat
+from dataclasses import replace
+from pathlib import Path
+
+from asbuilt.binary import SNIFF_SIZE, is_recognised
+from asbuilt.errors import InputError
+from asbuilt.package import contents as members
+from asbuilt.package import disk, metadata, tars, zips
+from asbuilt.package.compression import compression_of
+from asbuilt.package.contents import Contents
+from asbuilt.package.model import Form, Package
+from asbuilt.package.tar_stream import is_tar
+from asbuilt.package.workers import Workers
+
+ARCHIVE_SUFFIXES = (".whl", ".conda", ".tar.bz2", ".tar.gz", ".tgz", ".tar.xz", ".tar.zst", ".tar", ".zip")
+_WHEEL_METADATA = re.compile(r"[^/]+\.dist-info/METADATA")
+_CONDA_INDEX = "info/index.json"
+
+
+def open_package(path: Path, workers: Workers) -> Package:
+    try:
+        package = _with_metadata(_read(path, workers))
+    except OSError as error:
+        raise InputError(path, (error.strerror or str(error)).lower()) from None
+    found = package.contents
+    if not (found.binaries or found.damaged or package.metadata):
+        raise InputError(path, _why_nothing(found))
+    return package
+
+
+def _why_nothing(found: Contents) -> str:
+    if found.unread:
+        name, cause = next(iter(found.unread.items()))
+        return f"it holds no binary that could be read ({name}: {cause})"
+    if archives := sorted(name for name in found.files if name.lower().endswith((".whl", ".conda"))):
+        return f"it holds packages, such as {archives[0]}, but no binary of its own; name those instead"
+    return "it holds no binary and no package metadata" if found.files else "it is empty"
+
+
+def _read(path: Path, workers: Workers) -> Package:
+    mode = path.stat().st_mode
+    if stat.S_ISDIR(mode):
+        root = path.resolve()
+        return Package(path, Form.FOLDER, disk.read_folder(root, workers), root=root)
+    if not stat.S_ISREG(mode):
+        raise InputError(path, "it is neither a regular file nor a folder")
+    with path.open("rb") as file:
+        head = file.read(SNIFF_SIZE)
+    if is_recognised(head, path.name):
+        real = path.resolve()
+        return Package(path, Form.BINARY, members.collect([disk.read_file(real, real.name)]), root=real.parent)
+    if head.startswith(b"PK"):
+        return _read_zip(path, workers)
+    compression = compression_of(head)
+    if compression or is_tar(head):
+        return Package(path, Form.ARCHIVE, tars.read_tar(path, compression, workers))
+    what = members.describe_non_binary(head)
+    raise InputError(path, f"not a package, an archive or a binary: {what if what.startswith('its') else 'it ' + what}")
+
+
+def _read_zip(path: Path, workers: Workers) -> Package:
+    entries = zips.list_zip(path)
+    parts = tars.conda_parts(entries)
+    if parts or path.suffix.lower() == ".conda":
+        return Package(path, Form.CONDA, tars.read_conda(path, parts, workers))
+    is_wheel = path.suffix.lower() == ".whl"
+    found = zips.read_zip(path, entries, workers, follows_links=not is_wheel)
+    return Package(path, Form.WHEEL if is_wheel else Form.ARCHIVE, found)
+
+
+def _with_metadata(package: Package) -> Package:
+    found, source = package.contents, package.source
+    if _CONDA_INDEX in found.texts:
+        index = metadata.load_record(found.texts[_CONDA_INDEX], source, _CONDA_INDEX)
+        record = metadata.conda_metadata(index, source, metadata.conda_placeholders(found.texts, source))
+        form = Form.CONDA if package.root is None else package.form
+        return replace(package, form=form, metadata=record, contents=_without_info(found))
+    if package.form is Form.CONDA:
+        raise InputError(source, f"it has no {_CONDA_INDEX}")
+    records = [path for path in found.texts if _WHEEL_METADATA.fullmatch(path)]
+    if len(records) == 1:
+        wheel = found.texts.get(records[0].removesuffix("METADATA") + "WHEEL", "")
+        record = metadata.wheel_metadata(found.texts[records[0]], wheel, source)
+        form = Form.WHEEL if package.root is None else package.form
+        package = replace(package, form=form, metadata=record)
+    return _with_file_name(package) if source.suffix.lower() == ".whl" and package.root is None else package
+
+
+def _with_file_name(package: Package) -> Package:
+    """pip goes by the tags in a wheel's file name, which retagging tools change without the WHEEL file."""
+    from packaging.utils import parse_wheel_filename
+
+    try:
+        name, version, _, tags = parse_wheel_filename(package.source.stem + ".whl")
+    except ValueError:
+        return package
+    if package.metadata is None and not package.contents.binaries:
+        return package
+    record = package.metadata or metadata.Metadata(metadata.PIP, name, str(version))
+    if version.local and "+" not in record.version:
+        record = replace(record, version=f"{record.version}+{version.local}")
+    return replace(package, metadata=replace(record, platforms=tuple(sorted({tag.platform for tag in tags}))))
+
+
+def _without_info(found: Contents) -> Contents:
+    """conda does not install `info/`, which may hold the recipe's test files."""
+
+    def installed(path: str) -> bool:
+        return not path.startswith("info/")
+
+    return replace(
+        found,
+        files=frozenset(filter(installed, found.files)),
+        binaries=tuple(binary for binary in found.binaries if installed(binary.path)),
+        texts={path: text for path, text in found.texts.items() if installed(path)},
+        damaged={path: cause for path, cause in found.damaged.items() if installed(path)},
+    )

@@ -1,0 +1,35 @@
+"""Lines for a terminal: wrapped and coloured on a real one, whole and plain in a pipe or a log."""
+
+from typing import IO
+
+from rich.console import Console
+from rich.text import Text
+
+from asbuilt.text import printable
+
+_WIDEST = 120
+
+
+def plain(text: str, style: str = "") -> Text:
+    return Text(printable(text), style)
+
+
+class Terminal:
+    def __init__(self, file: IO[str] | None = None) -> None:
+        self.console = Console(file=file, highlight=False, markup=False, emoji=False)
+
+    def line(self, *parts: Text | str) -> None:
+        self.console.print(Text.assemble(*(plain(p) if isinstance(p, str) else p for p in parts)), soft_wrap=True)
+
+    def hanging(self, lead: Text | str, body: Text | str) -> None:
+        """Print `body` after `lead`, with its further lines under its first."""
+        body = plain(body) if isinstance(body, str) else body
+        room = min(self.console.width, _WIDEST) - len(lead)
+        lines = list(body.wrap(self.console, room)) if self.console.is_terminal and room > 20 else [body]
+        for number, line in enumerate(lines):
+            line.rstrip()
+            self.line(" " * len(lead) if number else lead, line)
+
+    def field(self, label: str, value: Text | str | None, indent: int = 2, width: int = 8) -> None:
+        if value:
+            self.hanging(plain(" " * indent + label.ljust(width), "dim"), value)
