@@ -39,12 +39,13 @@ def read_symbols(elf: Elf) -> tuple[SymbolTable, dict[str, tuple[str, ...]]]:
     if _DT_VERSYM in elf.tags:
         versions = _numbers(elf, elf.read_mapped(elf.tags[_DT_VERSYM], 2 * count, "the symbol version table"), "H")
 
-    origins = {index: (version, library) for index, library, version, _ in needs}
+    unversioned: tuple[str | None, str | None] = (None, None)
+    origins: dict[int, tuple[str | None, str | None]] = {index: (name, library) for index, library, name, _ in needs}
     used = _relocated_symbols(elf)
     imports = tuple(
         Import(
             elf.string(names[number]).encode("utf-8", "surrogateescape").decode("latin-1"),
-            *origins.get(versions[number] & ~HIDDEN_VERSION, (None, None)),
+            *origins.get(versions[number] & ~HIDDEN_VERSION, unversioned),
             infos[number] >> 4 == _STB_WEAK,
         )
         for number, section in enumerate(sections)

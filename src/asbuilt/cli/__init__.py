@@ -13,7 +13,10 @@ from asbuilt import __version__
 from asbuilt.errors import AsbuiltError
 
 # In the order of a build's stages. `asbuilt NAME` is `command` in the module NAME.
-COMMANDS = ("target", "audit", "inspect")
+_PLANNED = (
+    "target lint env preflight matrix watch build explain audit inspect fix wrap downstream triage history expect"
+)
+COMMANDS = tuple(name for name in _PLANNED.split() if os.path.exists(f"{__path__[0]}/{name}.py"))
 
 _COULD_NOT_RUN, _INTERRUPTED, _BROKEN_PIPE = 2, 130, 141
 
