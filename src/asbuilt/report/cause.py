@@ -1,0 +1,43 @@
+"""A log's root cause for people: what it is, where it stands, what it led to, and what to do."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from rich.text import Text
+
+from asbuilt.report.terminal import Terminal, plain
+
+_WIDEST_CAUSE, _WIDEST_OTHER = 600, 160
+
+
+def render(cause: Mapping[str, Any], terminal: Terminal) -> None:
+    """`cause` is what `Cause.to_json` gives."""
+    place = plain(f"  (line {cause['line']})", "dim")
+    terminal.hanging(plain(f"{cause['kind']}: ", "bold red"), Text.assemble(plain(cause["message"], "bold"), place))
+    terminal.line()
+    asked, chain = cause.get("asked"), cause.get("chain") or ()
+    context = cause.get("context") or [cause]
+    width = max(len(str(row["line"])) for row in (*context, *chain))
+    _lines(context, width, terminal, marked=cause["line"])
+    if asked:
+        terminal.line(plain("  asked for by", "dim"))
+        _lines([asked], width, terminal)
+    if chain:
+        terminal.line(plain("  which led to", "dim"))
+        _lines(chain, width, terminal)
+    if cause.get("found"):
+        terminal.field("wanted", plain(cause.get("wanted") or "", "green"))
+        terminal.field("found", plain(cause["found"], "red"))
+    terminal.field("remedy", cause["remedy"])
+
+
+def _lines(rows: Sequence[Mapping[str, Any]], width: int, terminal: Terminal, marked: int | None = None) -> None:
+    for row in rows:
+        is_cause = row["line"] == marked
+        text, most = row["text"].expandtabs(4), _WIDEST_CAUSE if is_cause else _WIDEST_OTHER
+        terminal.line(
+            plain("  > " if is_cause else "    ", "bold red"),
+            plain(f"{row['line']:>{width}} | ", "dim"),
+            plain(text if len(text) <= most else text[: most - 3] + "...", "bold" if is_cause else ""),
+        )
+    terminal.line()
