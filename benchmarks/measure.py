@@ -1,5 +1,6 @@
 """Time commands side by side, and print each ratio against its limit."""
 
+import compileall
 import os
 import statistics
 import subprocess
@@ -8,6 +9,8 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+
+import asbuilt
 
 ASBUILT = str(Path(sys.executable).with_name("asbuilt"))
 Command = Sequence[str | Path]
@@ -55,6 +58,8 @@ def side_by_side(ours: Command, theirs: Command, runs: int, *, self_timed: bool 
 class Table:
     def __init__(self) -> None:
         self.missed = 0
+        # As pip does on installing; an editable install may have no bytecode.
+        compileall.compile_dir(Path(asbuilt.__file__).parent, quiet=1)
         print(f"{'case':<34}{'asbuilt':>9}{'memory':>10}  {'against':<24}{'':>9}{'ratio':>8}  limit")
 
     def row(

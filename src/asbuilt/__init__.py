@@ -5,13 +5,25 @@ from importlib import import_module
 TYPE_CHECKING = False  # importing typing would slow every pytest run, which loads the plugin
 if TYPE_CHECKING:
     from asbuilt.api.auditing import audit
+    from asbuilt.api.fixing import fix
     from asbuilt.api.inspection import Inspection, inspect
     from asbuilt.errors import AsbuiltError
     from asbuilt.finding import Finding, Report, Severity
     from asbuilt.target import Condition, Target
 
 __version__ = "0.1.0"
-__all__ = ["AsbuiltError", "Condition", "Finding", "Inspection", "Report", "Severity", "Target", "audit", "inspect"]
+__all__ = [
+    "AsbuiltError",
+    "Condition",
+    "Finding",
+    "Inspection",
+    "Report",
+    "Severity",
+    "Target",
+    "audit",
+    "fix",
+    "inspect",
+]
 
 _HOMES = {
     "AsbuiltError": "errors",
@@ -22,6 +34,7 @@ _HOMES = {
     "Severity": "finding",
     "Target": "target",
     "audit": "api.auditing",
+    "fix": "api.fixing",
     "inspect": "api.inspection",
 }
 

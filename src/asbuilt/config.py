@@ -1,6 +1,7 @@
 """The optional configuration: `asbuilt.toml`, or `[tool.asbuilt]` in `pyproject.toml`."""
 
 import difflib
+import os
 import re
 import sys
 from collections.abc import Iterator, Mapping
@@ -56,6 +57,11 @@ class Config:
     build: BuildSettings = field(default_factory=BuildSettings)
     waivers: tuple[Waiver, ...] = ()
     expectations: tuple[Expectation, ...] = ()
+
+    @classmethod
+    def of(cls, config: "Config | str | os.PathLike[str] | None") -> "Config":
+        """For library calls, which read no configuration unless they are given one."""
+        return config if isinstance(config, Config) else cls() if config is None else load_config(Path(config))
 
     def target(self, words: str | Target) -> Target:
         """Read a target that may use the configured names."""

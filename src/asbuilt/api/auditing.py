@@ -1,5 +1,6 @@
 """`asbuilt.audit`: is this package what was asked for, and will it load?"""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
@@ -7,7 +8,7 @@ from asbuilt.api import baseline, sharing
 from asbuilt.api.inputs import Companion, Group, PathLike, as_list, open_companions, open_group, open_groups
 from asbuilt.api.waivers import Waivers
 from asbuilt.checks import RULES, Case, run_rules
-from asbuilt.config import Config, load_config
+from asbuilt.config import Config
 from asbuilt.finding import Finding, Report, Severity, Subject
 from asbuilt.package import Progress, Workers
 from asbuilt.target import Target
@@ -30,11 +31,10 @@ def audit(
     The keywords are the command's flags. No configuration is read unless `config` names one.
     Raises AsbuiltError where the command would exit with 2.
     """
-    settings = config if isinstance(config, Config) else Config() if config is None else load_config(str(config))
+    settings = Config.of(config)
     asked = None if target is None else settings.target(target)
     waivers = Waivers(settings, RULES)
-    subjects: list[Subject] = []
-    findings: list[Finding] = []
+    audited: list[tuple[Subject, Target, list[Finding]]] = []
     with Workers(progress) as workers:
         companions = open_companions(as_list(with_), python, workers)
         old = None if base is None else open_group(base, python, workers)
@@ -42,9 +42,16 @@ def audit(
         names: list[PathLike | None] = [*as_list(paths)] or [None]
         for name in names:
             for group in open_groups(name, python, workers):
-                for subject, held_to, found in _audit_group(group, asked, old_case, companions, sysroot):
-                    subjects.append(subject)
-                    findings += sorted(waivers.apply(found, subject.name, held_to), key=lambda f: f.severity.rank)
+                audited += _audit_group(group, asked, old_case, companions, sysroot)
+    subjects: list[Subject] = []
+    findings: list[Finding] = []
+    labels = Counter(subject.name for subject, _, _ in audited)
+    for subject, held_to, found in audited:
+        # Builds of one release for several platforms share a name, and findings refer to their subject by it.
+        unique = subject.name if labels[subject.name] == 1 else f"{subject.name} ({subject.path})"
+        subjects.append(replace(subject, name=unique))
+        excused = sorted(waivers.apply(found, subject.name, held_to), key=lambda finding: finding.severity.rank)
+        findings += [replace(finding, subject=unique) for finding in excused]
     notes = [Finding("target", Severity.NOTE, note, str(asked)) for note in (asked.notes if asked else ())]
     return Report(tuple(subjects), (*findings, *waivers.unused(), *notes), strict)
 

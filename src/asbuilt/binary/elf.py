@@ -8,6 +8,7 @@ from asbuilt.binary.source import CHUNK_SIZE, Source, read_exactly, require_insi
 from asbuilt.binary.symbols import to_text
 
 _ET_EXEC, _ET_DYN = 2, 3
+_CODE = 5  # readable and executable
 _DT_FLAGS_1, _DF_1_NODEFLIB, _DF_1_PIE = 0x6FFFFFFB, 0x800, 0x8000000
 _OTHER_SYSTEMS = {2: "netbsd", 6: "solaris", 9: "freebsd", 12: "openbsd"}
 _MACHINES = {
@@ -29,7 +30,7 @@ _LARGEST_STUB = 4 << 20
 _SMALLEST_END, _LARGEST_END = 12 << 20, 40 << 20
 
 
-def plan(source: Source) -> None:
+def plan(source: Source) -> list[range]:
     """Linkers put the tables at the start, patchelf moves them to the end, and the headers place the rest."""
     span = min(max(source.size // 20, _SMALLEST_END), _LARGEST_END)
     source.keep(0, span)
@@ -40,6 +41,22 @@ def plan(source: Source) -> None:
         holds_tables = segment.offset == 0 or segment.offset > elf.sections_at
         if segment.type in (headers.PT_DYNAMIC, headers.PT_INTERP) or holds_tables:
             source.keep(segment.offset, segment.offset + min(segment.size, _LARGEST_END))
+    return _only_code(elf) + _never_loaded(elf)
+
+
+def _never_loaded(elf: Elf) -> list[range]:
+    """Large symbol tables and debug information, but not the compiler's signature that precedes them."""
+    loads = sorted((s.offset, s.offset + s.size) for s in elf.segments if s.type == headers.PT_LOAD)
+    starts = [start for start, _ in loads[1:]] + [elf.source.size]
+    gaps = [range(end + CHUNK_SIZE, start) for (_, end), start in zip(loads, starts, strict=False)]
+    return [gap for gap in gaps if gap.stop - gap.start > _SMALLEST_END]
+
+
+def _only_code(elf: Elf) -> list[range]:
+    # The unwind table is read-only data. A segment of code without it holds no other such data either.
+    unwind = elf.segment(headers.PT_GNU_EH_FRAME)
+    code = [range(s.offset, s.offset + s.size) for s in elf.segments if s.type == headers.PT_LOAD and s.flags == _CODE]
+    return [extent for extent in code if unwind and unwind.offset not in extent]
 
 
 def read(source: Source, path: str) -> Layout:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from asbuilt.binary.source import Damaged, Source, read_exactly, require_inside
 from asbuilt.binary.symbols import to_text
 
-PT_LOAD, PT_DYNAMIC, PT_INTERP, PT_GNU_STACK = 1, 2, 3, 0x6474E551
+PT_LOAD, PT_DYNAMIC, PT_INTERP, PT_GNU_EH_FRAME, PT_GNU_STACK = 1, 2, 3, 0x6474E550, 0x6474E551
 PF_X = 1
 SHT_DYNAMIC, SHT_NOBITS, SHT_DYNSYM = 6, 8, 11
 DT_NEEDED, DT_STRTAB, DT_STRSZ, DT_SONAME, DT_RPATH, DT_RUNPATH = 1, 5, 10, 14, 15, 29

@@ -2,8 +2,9 @@
 
 import sys
 from array import array
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from itertools import compress
+from operator import mul, not_
 
 from asbuilt.binary.elf_headers import SHT_DYNSYM, Elf
 from asbuilt.binary.source import Damaged
@@ -14,6 +15,7 @@ _DT_REL, _DT_RELSZ, _DT_PLTREL, _DT_JMPREL = 17, 18, 20, 23
 _DT_GNU_HASH, _DT_VERSYM, _DT_RELACOUNT = 0x6FFFFEF5, 0x6FFFFFF0, 0x6FFFFFF9
 _DT_VERDEF, _DT_VERNEED = 0x6FFFFFFC, 0x6FFFFFFE
 _STB_LOCAL, _STB_WEAK = 0, 2
+_IS_GLOBAL = bytes(info >> 4 != _STB_LOCAL for info in range(256))
 _VERSION_IS_WEAK = 2
 _EM_MIPS = 8
 _MOST_VERSIONS = 0x8000
@@ -48,10 +50,10 @@ def read_symbols(elf: Elf) -> tuple[SymbolTable, dict[str, tuple[str, ...]]]:
             *origins.get(versions[number] & ~HIDDEN_VERSION, unversioned),
             infos[number] >> 4 == _STB_WEAK,
         )
-        for number, section in enumerate(sections)
-        if not section and names[number] and (used is None or number in used)
+        for number in compress(range(count), map(not_, sections))
+        if names[number] and (used is None or number in used)
     )
-    exported = [section and info >> 4 != _STB_LOCAL for section, info in zip(sections, infos, strict=True)]
+    exported = list(map(mul, sections, infos.translate(_IS_GLOBAL)))
     offsets, indexes = array("I", compress(names, exported)), array("H", compress(versions, exported))
     return SymbolTable(imports, elf.strings, offsets, indexes, dict(_version_definitions(elf))), required
 
@@ -114,8 +116,11 @@ def _relocated_symbols(elf: Elf) -> set[int] | None:
     used: set[int] = set()
     for address, size, words in tables:
         data = elf.read_mapped(address, size - size % (words * word), "a relocation table")
-        infos: Sequence[int] = _numbers(elf, data, "Q" if elf.is_64_bit else "I")[1::words]
-        used.update(info >> (32 if elf.is_64_bit else 8) for info in set(infos))
+        halves = _numbers(elf, data, "I")
+        if elf.is_64_bit:
+            used.update(halves[3 if elf.order == "<" else 2 :: 2 * words])
+        else:
+            used.update(info >> 8 for info in halves[1::words])
     return used
 
 

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import Enum
 from functools import cached_property
+from typing import NamedTuple
 
 from asbuilt.binary.symbols import SymbolTable
 from asbuilt.target import CudaArch, Version, parse_version
@@ -21,8 +22,7 @@ class Kind(str, Enum):
     DEVICE = "device"  # device code in a file of its own
 
 
-@dataclass(frozen=True)
-class Fatbin:
+class Fatbin(NamedTuple):
     """The images of one translation unit. The runtime picks one of them for the GPU at hand."""
 
     sass: tuple[CudaArch, ...] = ()
@@ -45,6 +45,11 @@ class DeviceCode:
     @property
     def fatbins(self) -> tuple[Fatbin, ...]:
         return self.loadable + self.embedded
+
+    @cached_property
+    def distinct(self) -> Counter[Fatbin]:
+        """The loadable fatbins by kind: a library has hundreds, but few that differ."""
+        return Counter(self.loadable)
 
     @cached_property
     def accelerators(self) -> frozenset[str]:
@@ -136,11 +141,11 @@ class Binary:
         entry_point = f"PyInit_{self.name.partition('.')[0]}\0".encode("utf-8", "surrogateescape")
         return _MODULE_SUFFIX.search(self.name) is not None or self.linkage.symbols.mentions(entry_point)
 
-    @property
+    @cached_property
     def glibc(self) -> Version | None:
         return self.linkage.newest_needed("GLIBC")
 
-    @property
+    @cached_property
     def glibcxx(self) -> Version | None:
         return self.linkage.newest_needed("GLIBCXX")
 

@@ -38,10 +38,11 @@ class _Slice:
     names: list[tuple[int, str]] = field(default_factory=list)
 
 
-def plan(source: Source) -> None:
+def plan(source: Source) -> list[range]:
     source.keep(0, CHUNK_SIZE)
     for start, _ in _extents(source):
         source.keep(start, start + CHUNK_SIZE)
+    return []
 
 
 def read(source: Source, path: str) -> Layout:

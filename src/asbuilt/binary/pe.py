@@ -34,12 +34,13 @@ class _Sliceable:
         return found if found < 0 else start + found
 
 
-def plan(source: Source) -> None:
+def plan(source: Source) -> list[range]:
     source.keep(0, _NEAR_IMPORTS)
     pe = _headers(source)
     for index in _DESCRIPTOR_SIZES:
         if (offset := _directory(pe, index)) is not None:
             source.keep(offset - _NEAR_IMPORTS, offset + _NEAR_IMPORTS)
+    return []
 
 
 def read(source: Source, path: str) -> Layout:

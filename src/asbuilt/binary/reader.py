@@ -23,7 +23,8 @@ _MOST_LEADING_PADDING = 256
 
 
 class _Format(Protocol):
-    def plan(self, source: Source) -> None: ...
+    def plan(self, source: Source) -> list[range]:
+        """Announce what `read` will need, and return the ranges that hold nothing to scan for."""
 
     def read(self, source: Source, path: str) -> Layout: ...
 
@@ -62,8 +63,7 @@ def read_binary(source: Source, path: str) -> Binary | None:
             return _with_contents(Layout(bare), scan(source))
         # pefile and macholib are slow to import, and most audits need neither.
         reader = cast(_Format, import_module(f"asbuilt.binary.{name}"))
-        reader.plan(source)
-        contents = scan(source)
+        contents = scan(source, reader.plan(source))
         return _with_contents(reader.read(source, path), contents)
     except Damaged as damage:
         return replace(bare, damage=str(damage))

@@ -5,7 +5,7 @@ Once found it is stepped over, which in a GPU library is most of the file.
 """
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cache
 
@@ -35,10 +35,13 @@ class Scan:
     rocm: Version | None = None
 
 
-def scan(source: Source) -> Scan:
+def scan(source: Source, passed_over: Sequence[range] = ()) -> Scan:
     result = Scan()
     position = 0
     while position < source.size:
+        if beyond := max((extent.stop for extent in passed_over if position in extent), default=0):
+            position = beyond
+            continue
         window_start, window_end = position, position + CHUNK_SIZE
         for offset, needle in _matcher().find(source.read(window_start, CHUNK_SIZE + _OVERLAP)):
             if not position <= window_start + offset < window_end:

@@ -4,6 +4,7 @@ from bisect import bisect_left
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import repeat
 from typing import NamedTuple
 
 HIDDEN_VERSION = 0x8000
@@ -54,10 +55,15 @@ class SymbolTable:
 
     @cached_property
     def _exports(self) -> dict[str, tuple[int, ...]]:
-        strings = self.strings.decode("latin-1")
-        exports: dict[str, tuple[int, ...]] = {}
+        # All in C, since libtorch_cpu alone exports 65,000 names.
+        strings, offsets = self.strings.decode("latin-1"), self.export_offsets
+        names = list(map(strings.__getitem__, map(slice, offsets, map(strings.find, repeat("\0"), offsets))))
         alone = {index: (index,) for index in set(self.export_versions)}
-        for offset, index in zip(self.export_offsets, self.export_versions, strict=True):
-            name = strings[offset : strings.find("\0", offset)]
-            exports[name] = (*exports[name], index) if name in exports else alone[index]
+        exports: dict[str, tuple[int, ...]] = dict(
+            zip(names, map(alone.__getitem__, self.export_versions), strict=True)
+        )
+        if len(exports) < len(names):
+            for name, index in zip(names, self.export_versions, strict=True):
+                if index not in exports[name]:
+                    exports[name] += (index,)
         return exports

@@ -6,7 +6,6 @@ from asbuilt.checks.case import Case, Rule
 from asbuilt.finding import Finding
 from asbuilt.package import pytorch
 from asbuilt.package.evidence import Use, gpu_libraries
-from asbuilt.package.libraries import family_name
 from asbuilt.text import listed, plural
 
 RULE = Rule("accelerator")
@@ -49,24 +48,15 @@ def _uses(case: Case, wanted: str) -> Iterator[Finding]:
         yield RULE.error(message, evidence.device_libraries(other), wanted=wanted, found=other)
     elif use is Use.MAY_OPEN:
         yield RULE.unchecked(case, wanted, f"it holds no kernels, but may load {name} at run time", binaries)
-    elif why := _why_it_may_be_elsewhere(case):
-        yield RULE.unchecked(case, wanted, why)
+    elif not case.package.code:
+        yield RULE.unchecked(case, wanted, "it holds no binaries")
+    elif place := evidence.kernels_may_lie_in:
+        yield RULE.unchecked(case, wanted, f"its device code may lie in {place}, which was not given")
     else:
         count = len(case.package.code)
         which = "its binary has" if count == 1 else f"its {plural(count, 'binary', 'binaries')} have"
         message = f"{case.who_wants('accelerator')} {name}, but {which} no {name} code and no call to it"
         yield RULE.error(message, wanted=wanted, found="cpu", remedy=_REMEDIES[wanted])
-
-
-def _why_it_may_be_elsewhere(case: Case) -> str | None:
-    if not case.package.code:
-        return "it holds no binaries"
-    # Every PyTorch extension links PyTorch's CPU libraries, whether or not its kernels were built.
-    unseen = [name for name in case.evidence.unseen if family_name(name) != "torch"]
-    links_torch = any(family_name(name) == "torch" for b in case.package.loadable for name in b.linkage.needed)
-    if unseen and not links_torch:
-        return f"its device code may lie in {unseen[0]}, which was not given"
-    return None
 
 
 def _no_device_code(case: Case) -> Iterator[Finding]:

@@ -81,23 +81,24 @@ class Coverage:
         return max(self.fits)
 
 
-def fatbins_to_judge(binary: Binary, accelerator: str, *, is_vendored: bool) -> list[Fatbin]:
+def _fatbins_to_judge(binary: Binary, accelerator: str, *, is_vendored: bool) -> dict[Fatbin, int]:
     """Each fatbin apart, unless the library picks among them itself: then their union."""
     device = binary.device
     pooled = is_vendored or not device.loadable
-    fatbins = [f for f in (device.fatbins if pooled else device.loadable) if bool(f.hip) == (accelerator == "rocm")]
-    fatbins = [fatbin for fatbin in fatbins if fatbin.has_kernels] or fatbins
+    counts = Counter(device.fatbins) if pooled else device.distinct
+    fatbins = {fatbin: count for fatbin, count in counts.items() if bool(fatbin.hip) == (accelerator == "rocm")}
+    fatbins = {fatbin: count for fatbin, count in fatbins.items() if fatbin.has_kernels} or fatbins
     if not pooled and fatbins:
         return fatbins
     sass, ptx, hip = ({arch for fatbin in fatbins for arch in getattr(fatbin, kind)} for kind in ("sass", "ptx", "hip"))
-    return [Fatbin(tuple(sorted(sass)), tuple(sorted(ptx)), tuple(sorted(hip)))]
+    return {Fatbin(tuple(sass), tuple(ptx), tuple(hip)): 1}
 
 
 def coverage(case: Case, binary: Binary, demand: Demand) -> Coverage:
-    fatbins = fatbins_to_judge(binary, demand.accelerator, is_vendored=case.evidence.is_vendored(binary))
+    fatbins = _fatbins_to_judge(binary, demand.accelerator, is_vendored=case.evidence.is_vendored(binary))
     toolkit = next(iter(binary.device.cuda), None)
     fits = Counter[Fit]()
-    for fatbin, count in Counter(fatbins).items():
+    for fatbin, count in fatbins.items():
         fits[demand.fit(fatbin, toolkit)] += count
     return Coverage(binary, fits)
 

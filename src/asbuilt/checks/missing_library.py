@@ -8,7 +8,7 @@ from asbuilt.checks.case import Case, Rule
 from asbuilt.checks.loader import Loaded, Miss, Role
 from asbuilt.checks.loader.supply import Supplier, Supply
 from asbuilt.finding import Finding, Severity
-from asbuilt.package.libraries import vendor_of
+from asbuilt.package.libraries import family_name, vendor_of
 from asbuilt.text import listed, plural
 
 RULE = Rule("missing-library")
@@ -37,9 +37,11 @@ def check(case: Case) -> Iterator[Finding]:
             gaps[severity].setdefault(miss.name, _Gap(miss, requester)).files[case.path_of(requester)] = None
     reported: set[str] = set()
     for severity in (Severity.ERROR, Severity.WARNING):
+        by_cause: dict[str, list[_Gap]] = {}
         for name, gap in gaps[severity].items():
             if name not in reported:
-                yield _missing(case, severity, gap, suppliers[name])
+                by_cause.setdefault(_cause(case, gap), []).append(gap)
+        yield from (_missing(case, severity, alike, suppliers[alike[0].miss.name]) for alike in by_cause.values())
         reported.update(gaps[severity])
     if unchecked := gaps[Severity.UNCHECKED]:
         yield _not_given(unchecked, suppliers)
@@ -49,33 +51,49 @@ def check(case: Case) -> Iterator[Finding]:
         yield RULE.note(f"optional parts load only where their libraries are installed: {names}", files)
 
 
-def _missing(case: Case, severity: Severity, gap: _Gap, supplier: Supplier) -> Finding:
-    miss, show = gap.miss, case.site.show
+def _cause(case: Case, gap: _Gap) -> str:
+    """Libraries that would all come from one place are missing for one reason."""
+    name = gap.miss.name
+    if gap.miss.is_fatal:
+        return name
+    if elsewhere := _out_of_reach(case, gap):
+        return posixpath.dirname(elsewhere)
+    return vendor_of(name) or ("torch" if family_name(name) == "torch" else name)
+
+
+def _out_of_reach(case: Case, gap: _Gap) -> str | None:
+    searched = {case.site.resolve(place.path) for place in gap.miss.searched}
+    copies = case.site.libraries_named(posixpath.basename(gap.miss.name))
+    return next((path for path, _ in copies if case.site.resolve(path) not in searched), None)
+
+
+def _missing(case: Case, severity: Severity, alike: list[_Gap], supplier: Supplier) -> Finding:
+    gap, show = alike[0], case.site.show
+    miss, names = gap.miss, [other.miss.name for other in alike]
     if supplier.supply is Supply.NOT_PORTABLE:
         message = f"{miss.name} is not bundled, and its platform tag does not promise it"
     elif miss.is_fatal:
         message = f"{miss.name} cannot be loaded: {show(miss.searched[-1].path)} is {miss.searched[-1].rejected}"
     else:
-        message = f"{miss.name} cannot be found"
+        message = f"{listed(names)} cannot be found"
     if severity is Severity.WARNING and supplier.supply is Supply.NOBODY:
         message += ", so a bundled program cannot start"
     searched = [
         f"{number}. {show(place.path)} ({place.reason}{f': {place.rejected}' if place.rejected else ''})"
         for number, place in enumerate(miss.searched, 1)
     ]
-    if case.site.system is None or not case.loading.suppliers.sees_system(gap.requester):
+    if not case.loading.suppliers.sees_system(gap.requester):
         searched.append(f"{len(searched) + 1}. the libraries that every {gap.requester.binary.os} system has")
     chain = " -> ".join(loaded.file.name for loaded in reversed(gap.requester.chain))
-    details = (f"needed by {chain}; searched, in order:", *searched)
-    return RULE.finding(severity, message, gap.files, wanted=miss.name, remedy=_remedy(case, gap), details=details)
+    details = (f"{chain} needs {miss.name}; searched, in order:", *searched)
+    files = [file for other in alike for file in other.files]
+    return RULE.finding(severity, message, files, wanted=" ".join(names), remedy=_remedy(case, gap), details=details)
 
 
 def _remedy(case: Case, gap: _Gap) -> str:
     name, system = posixpath.basename(gap.miss.name), gap.requester.binary.os
-    searched = {case.site.resolve(place.path) for place in gap.miss.searched}
-    elsewhere = [path for path, _ in case.site.libraries_named(name) if case.site.resolve(path) not in searched]
-    if elsewhere:
-        folder = posixpath.dirname(elsewhere[0])
+    if elsewhere := _out_of_reach(case, gap):
+        folder = posixpath.dirname(elsewhere)
         relative = posixpath.relpath(folder, posixpath.dirname(gap.requester.path))
         how = {
             "windows": "pass that folder to os.add_dll_directory()",

@@ -1,10 +1,11 @@
 """No binary may need a newer glibc or macOS than the target, or the package's own tag, promises."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 from asbuilt.binary import Binary, Kind
 from asbuilt.checks.case import Case, Rule
 from asbuilt.finding import Finding, Severity
+from asbuilt.package import Form
 from asbuilt.package.metadata import PIP
 from asbuilt.target import Version, format_version, version_exceeds
 
@@ -26,63 +27,61 @@ def check(case: Case) -> Iterator[Finding]:
             yield from _against_claim(case, system, claimed)
 
 
-def needed(binary: Binary, system: str, floor: Version = ()) -> Version | None:
+def _needed(binary: Binary, system: str) -> Version | None:
     if system == "glibc":
         return binary.glibc
     # No Arm Mac ever ran anything older than 11, so a universal wheel may be tagged for less.
-    versions = [
-        v for arch, v in binary.oldest_macos.items() if not (floor and arch == "aarch64" and v <= _FIRST_ARM_MACOS)
-    ]
+    versions = [v for arch, v in binary.oldest_macos.items() if arch != "aarch64" or v > _FIRST_ARM_MACOS]
     return max(versions, default=None)
 
 
 def _against_target(case: Case, system: str, floor: Version, claimed: Version | None) -> Iterator[Finding]:
     label = f"{_NAMES[system]} {format_version(floor)}"
-    findings = list(_too_new(case, system, floor, "the target asks for", lambda _: Severity.ERROR))
-    yield from findings
-    if not findings and claimed and version_exceeds(claimed, floor):
+    if too_new := _too_new(case, system, floor):
+        yield _finding(Severity.ERROR, system, floor, "the target asks for", too_new)
+    elif claimed and version_exceeds(claimed, floor):
         yield RULE.error(
             f"the target asks for {label}, but {case.claims.sources[system]} keeps it from being installed there",
             wanted=format_version(floor),
             found=format_version(claimed),
             remedy=f"Its binaries would run there: package it for {label}.",
         )
-    elif not findings and not claimed and not case.evidence.native:
+    elif not claimed and not case.evidence.native:
         yield RULE.unchecked(case, f"{system}{format_version(floor)}", "it holds no program or shared library")
 
 
 def _against_claim(case: Case, system: str, floor: Version) -> Iterator[Finding]:
+    # Once a package is installed its tag has done its work, and the loader's rules judge it against the real system.
+    is_moot = case.package.form is Form.INSTALLED and system == "glibc"
+    too_new = _too_new(case, system, floor)
     has_libraries = any(binary.kind is Kind.LIBRARY for binary in case.evidence.native)
-
-    def severity(binary: Binary) -> Severity:
-        return Severity.WARNING if binary.kind is Kind.PROGRAM and has_libraries else Severity.ERROR
-
-    findings = list(_too_new(case, system, floor, f"{case.claims.sources[system]} says", severity))
-    yield from findings
-    if system == "glibc" and case.package.ecosystem == PIP and not findings:
+    only_bundled_programs = has_libraries and all(binary.kind is Kind.PROGRAM for binary in too_new)
+    if too_new:
+        severity = Severity.WARNING if is_moot or only_bundled_programs else Severity.ERROR
+        yield _finding(severity, system, floor, f"{case.claims.sources[system]} says", too_new)
+    elif system == "glibc" and case.package.ecosystem == PIP and not is_moot:
         yield from _libstdcxx(case, floor)
 
 
-def _too_new(
-    case: Case, system: str, floor: Version, who: str, severity_of: Callable[[Binary], Severity]
-) -> Iterator[Finding]:
-    needs = {binary: needed(binary, system, floor) or () for binary in case.evidence.native}
-    too_new = sorted((b for b in needs if version_exceeds(needs[b], floor)), key=lambda b: needs[b], reverse=True)
-    name, wanted = _NAMES[system], format_version(floor)
-    how = (
-        "in a container or against a sysroot with that glibc" if system == "glibc" else "with MACOSX_DEPLOYMENT_TARGET"
+def _too_new(case: Case, system: str, floor: Version) -> dict[Binary, Version]:
+    """The binaries that need more than `floor`, the neediest first."""
+    needs = {binary: _needed(binary, system) or () for binary in case.evidence.native}
+    return {
+        b: needs[b] for b in sorted(needs, key=lambda b: needs[b], reverse=True) if version_exceeds(needs[b], floor)
+    }
+
+
+def _finding(severity: Severity, system: str, floor: Version, who: str, too_new: dict[Binary, Version]) -> Finding:
+    name, wanted, found = _NAMES[system], format_version(floor), format_version(max(too_new.values()))
+    how = "in a container or sysroot that has it" if system == "glibc" else "with MACOSX_DEPLOYMENT_TARGET"
+    return RULE.finding(
+        severity,
+        f"{who} {name} {wanted}, but {next(iter(too_new)).name} needs {found}",
+        too_new,
+        wanted=wanted,
+        found=found,
+        remedy=f"Build for {name} {wanted} {how}, bundled libraries too, or promise no less than {found}.",
     )
-    for severity in (Severity.ERROR, Severity.WARNING):
-        if binaries := [binary for binary in too_new if severity_of(binary) is severity]:
-            found = format_version(needs[binaries[0]])
-            yield RULE.finding(
-                severity,
-                f"{who} {name} {wanted}, but {binaries[0].name} needs {found}",
-                binaries,
-                wanted=wanted,
-                found=found,
-                remedy=f"Build for {name} {wanted} {how}, bundled libraries too, or promise no less than {found}.",
-            )
 
 
 def _libstdcxx(case: Case, floor: Version) -> Iterator[Finding]:

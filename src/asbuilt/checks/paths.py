@@ -26,6 +26,10 @@ def is_stubs_folder(entry: str) -> bool:
     return "stubs" in posixpath.normpath(entry).lower().split("/")
 
 
+def is_build_folder(path: str) -> bool:
+    return _BUILD_FOLDER.search(path) is not None
+
+
 def follows_the_package(entry: str) -> bool:
     return _FOLLOWS_THE_PACKAGE.match(entry) is not None
 
@@ -47,7 +51,7 @@ def is_leak(case: Case, file: str, path: str) -> bool:
         posixpath.commonpath([path, homes[0]]) if homes and path.startswith("/") == homes[0].startswith("/") else "/"
     )
     own_part = path if shared == "/" else "." + path.removeprefix(shared)
-    if _BUILD_FOLDER.search(own_part):
+    if is_build_folder(own_part):
         return True
     if package.form in (Form.WHEEL, Form.CONDA):
         return True

@@ -80,9 +80,7 @@ def _finding(severity: Severity, cause: _Cause, files: list[str], symbols: list[
 def _definer(case: Case, symbol: Import) -> Binary | None:
     """A binary of the package, or of PyTorch, that defines the symbol without being linked."""
     candidates = (*case.evidence.native, *(loaded.binary for loaded in case.loading.torch))
-    name = symbol.name.encode("latin-1")
-    tables = ((binary, binary.linkage.symbols) for binary in candidates)
-    return next((b for b, table in tables if table.mentions(name) and not table.without_defined([symbol])), None)
+    return next((binary for binary in candidates if not binary.linkage.symbols.without_defined([symbol])), None)
 
 
 def _severity(case: Case, trial: Trial, unbound: Unbound, elsewhere: Binary | None) -> Severity | None:

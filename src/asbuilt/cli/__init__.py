@@ -1,5 +1,6 @@
 """The `asbuilt` command. Each subcommand is a module here, which imports what it needs only when it runs."""
 
+import gc
 import io
 import os
 import sys
@@ -76,4 +77,9 @@ def main() -> NoReturn:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
-    sys.exit(run())
+    # Readers make many objects and few cycles, and a decompressing thread should not wait 5 ms for the GIL.
+    gc.set_threshold(200_000)
+    sys.setswitchinterval(0.0005)
+    code = run()
+    gc.freeze()  # spares the collection at exit
+    sys.exit(code)

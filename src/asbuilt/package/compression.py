@@ -1,8 +1,11 @@
 """Decompressors: ISA-L where it is installed, at about three times zlib's speed, else the standard library."""
 
 import bz2
+import gzip as standard_gzip
 import lzma
 import zlib
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, nullcontext
 from typing import IO, Any
 
 import zstandard
@@ -11,17 +14,35 @@ from asbuilt.binary import CHUNK_SIZE
 
 deflate: Any
 gzip: Any
+igzip_lib: Any
 try:
     from isal import igzip as gzip
+    from isal import igzip_lib
     from isal import isal_zlib as deflate
 except ImportError:
-    import gzip as standard_gzip
-
-    deflate, gzip = zlib, standard_gzip
+    deflate, gzip, igzip_lib = zlib, standard_gzip, None
 
 DECOMPRESSION_ERRORS = (EOFError, OSError, lzma.LZMAError, zlib.error, deflate.error, zstandard.ZstdError)
 
 _MAGICS = {b"\x1f\x8b": "gzip", b"BZh": "bzip2", b"\xfd7zXZ\0": "xz", b"\x28\xb5\x2f\xfd": "zstd"}
+
+
+def inflate(blocks: Iterator[bytes]) -> Iterator[bytes]:
+    """Inflate a raw deflate stream, no more than a chunk at a time however well it was compressed."""
+    if igzip_lib is None:
+        inflater = zlib.decompressobj(-15)
+        for block in blocks:
+            while not inflater.eof and (chunk := inflater.decompress(block, CHUNK_SIZE)):
+                yield chunk
+                block = inflater.unconsumed_tail
+        return
+    fast = igzip_lib.IgzipDecompressor(flag=igzip_lib.DECOMP_DEFLATE)
+    for block in blocks:
+        while not fast.eof and (chunk := fast.decompress(block, CHUNK_SIZE)):
+            yield chunk
+            block = b""
+            if fast.needs_input and len(chunk) < CHUNK_SIZE:
+                break
 
 
 def compression_of(head: bytes) -> str | None:
@@ -40,3 +61,16 @@ def decompressed(file: Any, compression: str | None) -> IO[bytes]:
         decompressor = zstandard.ZstdDecompressor(max_window_size=1 << 31)
         stream = decompressor.stream_reader(file, read_size=2 * CHUNK_SIZE, read_across_frames=True)
     return stream  # type: ignore[no-any-return]
+
+
+def compressed(file: IO[bytes], compression: str | None) -> AbstractContextManager[Any]:
+    """A writer that leaves `file` open. The levels keep packages near their usual size."""
+    if compression == "gzip":
+        return standard_gzip.GzipFile("", "wb", 6, file, mtime=0)
+    if compression == "bzip2":
+        return bz2.BZ2File(file, "wb")
+    if compression == "xz":
+        return lzma.LZMAFile(file, "wb")
+    if compression == "zstd":
+        return zstandard.ZstdCompressor(level=12, threads=-1).stream_writer(file, closefd=False)
+    return nullcontext(file)

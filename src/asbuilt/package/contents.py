@@ -79,6 +79,8 @@ def is_library_name(path: str) -> bool:
 
 
 def is_wanted_as_text(path: str) -> bool:
+    if path.endswith(".py") and path.count("/") > 2 and "site-packages/" not in path:
+        return path.endswith("torch/version.py")
     if path.endswith(_TEXT_ENDINGS):
         return _READ_AS_TEXT.search(path) is not None
     return path[-6:].lower() == ".cmake"

@@ -9,6 +9,7 @@ from functools import cached_property
 from asbuilt.binary import Binary
 from asbuilt.package import pytorch
 from asbuilt.package.libraries import family_name, family_of, is_vendor_package, stem_of, vendor_of
+from asbuilt.package.metadata import Dependency
 from asbuilt.package.model import Package
 from asbuilt.target import BLAS_NAMES, FEATURES, Target, Version, normal_arch
 
@@ -18,8 +19,9 @@ _GPU_CALL = {
     ),
     "rocm": re.compile(r"_*hip[A-Za-z]|roc[a-z]+_|miopen|nccl|_ZN.*(2at|3c10)(3hip|4cuda)"),
 }
-_NEW_STRING_ABI = (b"St7__cxx11", b"B5cxx11")
-_OLD_STRING_ABI = (b"_ZNSs", b"_ZNKSs")
+_NEW_STRING_ABI = (b"St7__cxx1112basic_string",)
+_OLD_STRING_ABI = (b"_ZNSs", b"_ZNKSs", b"RKSs")
+_COMPILES_KERNELS = re.compile(r"nvidia-cuda-(nvrtc|nvcc).*|cuda-(python|bindings|core)|cupy.*|numba-cuda|pycuda")
 
 
 class Use(Enum):
@@ -37,6 +39,8 @@ class Evidence:
     reached: tuple[Binary, ...] = ()
     # Libraries that it needs and that were not to be had, which may hold more of the build.
     unseen: tuple[str, ...] = ()
+    # Its own dependencies that were not given.
+    absent: tuple[Dependency, ...] = ()
 
     def is_vendored(self, binary: Binary) -> bool:
         """NVIDIA's and AMD's libraries choose among their images at run time, and follow their own releases."""
@@ -81,6 +85,28 @@ class Evidence:
         return (Use.MAY_OPEN, naming) if naming else None
 
     @cached_property
+    def kernels_may_lie_in(self) -> str | None:
+        """The library or dependency, not given, to which it may leave its GPU work."""
+        if pytorch.is_pytorch(self.package):
+            return None
+        # Every PyTorch extension links PyTorch and the odd codec, whether or not its kernels were built.
+        links_torch = any(family_name(name) == "torch" for b in self.package.loadable for name in b.linkage.needed)
+        if self.unseen and not links_torch:
+            return self.unseen[0]
+        return next((dependency.name for dependency in self.absent if self._may_carry_kernels(dependency)), None)
+
+    def _may_carry_kernels(self, dependency: Dependency) -> bool:
+        name, record = dependency.name, self.package.metadata
+        if dependency.optional or name.startswith("_") or name in pytorch.PACKAGE_NAMES or record is None:
+            return False
+        if _COMPILES_KERNELS.fullmatch(name):
+            return True
+        # conda adds the CUDA runtime to the dependencies of whatever was meant to be a CUDA build.
+        is_for_gpu = re.search(r"cuda|rocm|gpu|\bcu\d\d", f"{name} {dependency.spec}") and not is_vendor_package(name)
+        is_sibling = re.match(rf"=*{re.escape(record.version)}(\.\*)?( |$)", dependency.spec)
+        return bool(is_for_gpu or is_sibling)
+
+    @cached_property
     def accelerators(self) -> tuple[str, ...]:
         uses = {name: self.use_of(name) for name in ("cuda", "rocm")}
         return tuple(name for name, use in uses.items() if use and use[0] is not Use.MAY_OPEN)
@@ -93,7 +119,7 @@ class Evidence:
             for token in set(_tokens(binary)):
                 found.setdefault(token, []).append(binary)
         if self.uses_new_string_abi:
-            found["cxx11abi"] = self._showing(_NEW_STRING_ABI)
+            found["cxx11abi"] = [binary for binary in self._abi_witnesses if _string_abi_vote(binary) > 0]
         return {token: tuple(binaries) for token, binaries in found.items()}
 
     @property
@@ -126,15 +152,14 @@ class Evidence:
     @cached_property
     def uses_new_string_abi(self) -> bool | None:
         """None where no symbol shows either kind of std::string."""
-        if self._showing(_NEW_STRING_ABI):
-            return True
-        return False if self._showing(_OLD_STRING_ABI) else None
+        votes = sum(map(_string_abi_vote, self._abi_witnesses))
+        return votes > 0 if votes else None
 
-    def _showing(self, signs: tuple[bytes, ...]) -> list[Binary]:
-        # Well-known libraries that were copied in are built their own way.
+    @cached_property
+    def _abi_witnesses(self) -> list[Binary]:
+        # Well-known libraries that were copied in are built their own way, and libc10 speaks for all of PyTorch.
         own = [binary for binary in self.own if family_name(binary.name) in (None, "torch")]
-        core = [binary for binary in own if stem_of(binary.name) == "c10"]
-        return [binary for binary in core or own if any(map(binary.linkage.symbols.mentions, signs))]
+        return [binary for binary in own if stem_of(binary.name) == "c10"] or own
 
     def toolkits(self, accelerator: str) -> dict[Binary, tuple[Version, ...]]:
         """By binary, the toolkits that may have built it. A version of one number comes from a library's name."""
@@ -173,7 +198,7 @@ class Evidence:
         """The build, in the words of a target."""
         system, arches = self.platform
         accelerator = next(iter(self.accelerators), None)
-        may_use_gpu = self.unseen or any(map(self.use_of, ("cuda", "rocm")))
+        may_use_gpu = self.kernels_may_lie_in or any(map(self.use_of, ("cuda", "rocm")))
         devices = [binary.device for binary in self.device_libraries(accelerator)] if accelerator else []
         macos = [version for binary in self.native for version in binary.oldest_macos.values()]
         return Target(
@@ -207,6 +232,16 @@ def _calls(binary: Binary, accelerator: str) -> bool:
     if binary.format == "elf" and links_torch and family_name(binary.name) != "torch":
         return any(_GPU_CALL[accelerator].match(symbol.name) for symbol in binary.linkage.symbols.imports)
     return True
+
+
+def _string_abi_vote(binary: Binary) -> int:
+    """Imports count first, since the parts of libstdc++ that get linked in statically export both kinds."""
+    symbols = binary.linkage.symbols
+    imported = " ".join(symbol.name for symbol in symbols.imports).encode("latin-1")
+    for names in (imported, symbols.strings):
+        if vote := sum(map(names.count, _NEW_STRING_ABI)) - sum(map(names.count, _OLD_STRING_ABI)):
+            return vote
+    return 0
 
 
 def _tokens(binary: Binary) -> Iterator[str]:

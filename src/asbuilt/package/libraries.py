@@ -50,6 +50,11 @@ def family_of(name: str) -> Family | None:
     return next((family for family in families() if _compiled(family.stem).fullmatch(stem)), None)
 
 
+@cache
+def family_exporting(symbol: str) -> Family | None:
+    return next((family for family in families() if family.exports(symbol)), None)
+
+
 def family_name(name: str) -> str | None:
     family = family_of(name)
     return family.name if family else None

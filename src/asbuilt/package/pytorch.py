@@ -7,6 +7,8 @@ from asbuilt.binary import Binary, gencode_arches
 from asbuilt.package.libraries import stem_of
 from asbuilt.package.model import Package
 
+PACKAGE_NAMES = ("torch", "pytorch", "libtorch")
+
 _FEATURE_MACROS = {"AT_MKL_ENABLED": "mkl", "AT_MKLDNN_ENABLED": "onednn", "AT_MKLDNN_ACL_ENABLED": "acl"}
 _CUDA_FEATURE_MACROS = {"AT_CUDNN_ENABLED": "cudnn", "AT_MAGMA_ENABLED": "magma"}
 _GPU_LIBRARIES = {"torch_cuda": "cuda", "c10_cuda": "cuda", "torch_hip": "rocm", "c10_hip": "rocm"}

@@ -7,13 +7,13 @@ import queue
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from typing import IO, NamedTuple
+from typing import NamedTuple
 
-from asbuilt.binary import CHUNK_SIZE, Chunk
+from asbuilt.binary import Chunk
 
 _BLOCK = 512
 _LONGEST_EXTENSION = 1 << 20
-_CHUNKS_AHEAD = 12
+_CHUNKS_AHEAD = 16
 
 
 class BrokenTar(Exception):
@@ -34,14 +34,15 @@ def is_tar(head: bytes) -> bool:
 
 
 @contextmanager
-def read_ahead(stream: IO[bytes]) -> Iterator[Iterator[bytes]]:
+def read_ahead(source: Iterator[bytes]) -> Iterator[Iterator[bytes]]:
+    """Have another thread produce the chunks."""
     chunks: queue.Queue[bytes | BaseException] = queue.Queue(_CHUNKS_AHEAD)
     done = threading.Event()
 
     def produce() -> None:
         try:
             while not done.is_set():
-                chunks.put(chunk := stream.read(2 * CHUNK_SIZE))
+                chunks.put(chunk := next(source, b""))
                 if not chunk:
                     return
         except BaseException as error:

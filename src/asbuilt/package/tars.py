@@ -2,6 +2,7 @@
 
 import zipfile
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 
@@ -68,17 +69,25 @@ def read_conda(path: Path, parts: list[zipfile.ZipInfo], workers: Workers) -> Co
     return contents.collect(members, others)
 
 
+@contextmanager
+def _opened(chunks: Iterator[bytes], compression: str | None) -> Iterator[TarStream]:
+    """Decompression is the slowest stage, so it gets a thread that does nothing else."""
+    with read_ahead(chunks) as packed:
+        stream = decompressed(_ChunkFile(packed), compression)
+        with read_ahead(iter(partial(stream.read, 2 * CHUNK_SIZE), b"")) as plain:
+            yield TarStream(plain)
+
+
 def _read(path: Path, chunks: Callable[[], Iterator[bytes]], compression: str | None) -> tuple[list[Member], list[str]]:
     """Return the members that were read, and the names of the others."""
     members: list[Member] = []
     others: list[str] = []
     again: set[str] = set()
     try:
-        with read_ahead(decompressed(_ChunkFile(chunks()), compression)) as plain:
-            _first_pass(TarStream(plain), members, others, again)
+        with _opened(chunks(), compression) as tar:
+            _first_pass(tar, members, others, again)
         if again:
-            with read_ahead(decompressed(_ChunkFile(chunks()), compression)) as plain:
-                tar = TarStream(plain)
+            with _opened(chunks(), compression) as tar:
                 for entry in tar.entries():
                     if (name := contents.member_path(entry.name)) in again and entry.kind in _REGULAR:
                         members.append(contents.read_spooled(name, tar.body(entry.size)))

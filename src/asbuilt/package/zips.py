@@ -5,11 +5,12 @@ import struct
 import zipfile
 from collections.abc import Iterator
 from pathlib import Path
+from typing import IO
 
 from asbuilt.binary import CHUNK_SIZE, Damaged, NotKept, StreamSource
 from asbuilt.errors import InputError
 from asbuilt.package import contents
-from asbuilt.package.compression import DECOMPRESSION_ERRORS, deflate
+from asbuilt.package.compression import DECOMPRESSION_ERRORS, deflate, inflate
 from asbuilt.package.contents import Contents, Member
 from asbuilt.package.workers import Workers
 
@@ -32,8 +33,11 @@ def list_zip(path: Path) -> list[zipfile.ZipInfo]:
 def read_zip(path: Path, entries: list[zipfile.ZipInfo], workers: Workers, *, follows_links: bool) -> Contents:
     """`follows_links` is off for wheels, because pip installs a symbolic link as a text file."""
     named = {contents.member_path(entry.filename): entry for entry in entries}
-    chosen = sorted(filter(contents.is_worth_reading, named), key=lambda name: -named[name].file_size)
-    workers.expect(sum(named[name].compress_size for name in chosen))
+
+    def chosen() -> Iterator[str]:
+        for name in filter(contents.is_worth_reading, sorted(named, key=lambda name: -named[name].file_size)):
+            workers.expect(named[name].compress_size)
+            yield name
 
     def read(name: str) -> Member:
         entry = named[name]
@@ -45,7 +49,7 @@ def read_zip(path: Path, entries: list[zipfile.ZipInfo], workers: Workers, *, fo
         except Damaged as damage:
             return Member(name, damage=str(damage))
 
-    return contents.collect(workers.map_files(read, chosen), named)
+    return contents.collect(workers.map_files(read, chosen()), named)
 
 
 def _read_entry(path: Path, entry: zipfile.ZipInfo, name: str, workers: Workers) -> Member:
@@ -80,26 +84,28 @@ def _unpacked(path: Path, entry: zipfile.ZipInfo, workers: Workers) -> Iterator[
     if entry.compress_type == zipfile.ZIP_STORED:
         yield from _packed(path, entry, workers)
     elif entry.compress_type == zipfile.ZIP_DEFLATED:
-        inflater = deflate.decompressobj(-15)
-        for packed in _packed(path, entry, workers):
-            while not inflater.eof and (chunk := inflater.decompress(packed, CHUNK_SIZE)):
-                yield chunk
-                packed = inflater.unconsumed_tail
+        yield from inflate(_packed(path, entry, workers))
     else:
         with zipfile.ZipFile(path) as archive, archive.open(entry) as member:
             yield from iter(lambda: member.read(CHUNK_SIZE), b"")
 
 
 def _packed(path: Path, entry: zipfile.ZipInfo, workers: Workers) -> Iterator[bytes]:
+    block_size = CHUNK_SIZE * 2 if entry.compress_type == zipfile.ZIP_STORED else CHUNK_SIZE // 4
     with path.open("rb", buffering=0) as file:
-        file.seek(entry.header_offset)
-        header = file.read(_LOCAL_HEADER.size)
-        if len(header) < _LOCAL_HEADER.size or not header.startswith(b"PK\x03\x04"):
-            raise Damaged("it is not where the archive's table of contents says")
-        file.seek(sum(_LOCAL_HEADER.unpack(header)[1:]), 1)
-        left = entry.compress_size
-        block_size = CHUNK_SIZE * 2 if entry.compress_type == zipfile.ZIP_STORED else CHUNK_SIZE // 4
-        while left and (block := file.read(min(left, block_size))):
-            left -= len(block)
+        for block in stored_bytes(file, entry, block_size):
             workers.advance(len(block))
             yield block
+
+
+def stored_bytes(file: IO[bytes], entry: zipfile.ZipInfo, block_size: int) -> Iterator[bytes]:
+    """A member as it lies in the archive, still compressed."""
+    file.seek(entry.header_offset)
+    header = file.read(_LOCAL_HEADER.size)
+    if len(header) < _LOCAL_HEADER.size or not header.startswith(b"PK\x03\x04"):
+        raise Damaged("it is not where the archive's table of contents says")
+    file.seek(sum(_LOCAL_HEADER.unpack(header)[1:]), 1)
+    left = entry.compress_size
+    while left and (block := file.read(min(left, block_size))):
+        left -= len(block)
+        yield block

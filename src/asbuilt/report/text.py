@@ -65,7 +65,7 @@ def render_finding(finding: Finding, terminal: Terminal, *, verbose: bool = Fals
     def field(label: str, value: Text | str | None) -> None:
         terminal.field(label, value, indent=12)
 
-    if is_pressing or finding.waived:
+    if is_pressing or finding.waived or len(files) == 1:
         for number, file in enumerate(files[:most]):
             more = f" and {len(files) - most:,} more" if number == most - 1 and len(files) > most else ""
             field("" if number else "in", Text.assemble(plain(file), plain(more, "dim")))

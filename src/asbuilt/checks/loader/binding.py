@@ -7,7 +7,7 @@ from asbuilt.binary import Import, Kind
 from asbuilt.checks.loader import knowledge
 from asbuilt.checks.loader.process import Loaded, Miss
 from asbuilt.checks.loader.site import File
-from asbuilt.package.libraries import Family, families, family_of
+from asbuilt.package.libraries import Family, family_exporting, family_of
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,7 @@ class Binder:
             if isinstance(provider, Loaded):
                 result.append(Unbound(symbol, provider, family_of(provider.file.name)))
             elif provider is None:
-                family = next((family for family in families() if family.exports(symbol.name)), None)
+                family = family_exporting(symbol.name)
                 if is_hosted and family and family.name == "python":
                     continue
                 # The interpreter has loaded the C and maths libraries, whether or not a module links them.

@@ -152,7 +152,9 @@ class Loading:
             for miss in loaded.misses
             if self._may_hold_part_of_build(miss, loaded)
         }
-        return Evidence(self.package, tuple(dict.fromkeys(filter(None, reached))), tuple(sorted(unseen)))
+        likeliest_first = sorted(unseen, key=lambda name: ("torch_c" not in name, name))
+        absent = tuple(d for d in self.package.dependencies if not self.site.has(d.name))
+        return Evidence(self.package, tuple(dict.fromkeys(filter(None, reached))), tuple(likeliest_first), absent)
 
     @property
     def _library_links(self) -> list[str]:

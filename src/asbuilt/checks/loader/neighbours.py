@@ -13,7 +13,6 @@ from asbuilt.package.libraries import family_name, is_vendor_package, vendor_of
 
 _LOADS_BY_HAND = re.compile(r"CDLL\(|LoadLibrary|load_library\(|_load_lib\(|dlopen\(")
 _EXTENDS_DLL_PATH = re.compile(r"add_dll_directory|AddDllDirectory|environ\[.PATH.\]|WinDLL\(")
-_TORCH = ("torch", "pytorch", "libtorch")
 
 
 class Neighbours:
@@ -27,7 +26,7 @@ class Neighbours:
     def imports_torch(self) -> bool:
         if pytorch.is_pytorch(self._package):
             return False
-        declared = any(d.name in _TORCH and not d.optional for d in self._package.dependencies)
+        declared = any(d.name in pytorch.PACKAGE_NAMES and not d.optional for d in self._package.dependencies)
         needed = (name for binary in self._package.loadable for name in binary.linkage.needed)
         return declared or any(family_name(name) == "torch" for name in needed)
 

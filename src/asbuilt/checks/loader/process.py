@@ -1,5 +1,6 @@
 """Load one binary and all that it needs, breadth first, as the loader does."""
 
+import posixpath
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
@@ -85,7 +86,7 @@ def _find(name: str, requester: Loaded, site: Site, search: Search) -> Loaded | 
     for place in search.places(name, requester):
         file = None if place.rejected else site.open(place.path)
         if file is None:
-            searched.setdefault(place.path, place)
+            searched.setdefault(posixpath.normpath(place.path), place)
         elif file.binary is None or not file.binary.is_loadable or file.binary.format != wanted.format:
             why = "damaged" if file.binary and file.binary.damage else "not a shared library for this system"
             return Miss(name, (*searched.values(), place._replace(rejected=why)), is_fatal=True)

@@ -90,7 +90,7 @@ class Site:
             return
         for name, place in places.items():
             self._entries.setdefault(place, contents.symlinks.get(name, _FILE))
-        for folder in {posixpath.dirname(place) for place in places.values()}:
+        for folder in {place.rpartition("/")[0] for place in places.values()}:
             while folder.strip("/") and folder not in self._entries and self._on_disk(folder) is None:
                 self._entries[folder] = _FOLDER
                 folder = posixpath.dirname(folder)
@@ -143,8 +143,8 @@ class Site:
         return {owner.key: owner for owner in reversed(self.owners) if owner.metadata}
 
     def libraries_named(self, name: str) -> list[tuple[str, Owner]]:
-        """Every package's binary of that file name, in any letter case, wherever it lies."""
-        return self._by_name.get(name.lower(), [])
+        """Every package's binary of that file name, in any letter case, wherever it lies. A dangling link is none."""
+        return [(path, owner) for path, owner in self._by_name.get(name.lower(), ()) if self.resolve(path)]
 
     def shared_paths(self) -> Iterator[tuple[str, list[Owner]]]:
         return ((path, owners) for path, owners in self._by_path.items() if len(owners) > 1)

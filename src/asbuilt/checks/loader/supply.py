@@ -9,13 +9,13 @@ from functools import cached_property
 from asbuilt.checks.loader import knowledge
 from asbuilt.checks.loader.process import Loaded, Miss
 from asbuilt.checks.loader.site import Site
-from asbuilt.package import Dependency, Package
+from asbuilt.package import Dependency, Package, pytorch
 from asbuilt.package.claims import Claims
 from asbuilt.package.libraries import Family, family_of, is_vendor_package, stem_of
 from asbuilt.package.metadata import CONDA
 
 _REPAIRED_NAME = re.compile(r"[-.][0-9a-f]{8,32}\.")
-_TORCH_PACKAGES = ("torch", "pytorch", "libtorch")
+_SOME_DEPENDENCY = "one of its dependencies"
 _SDK_NAMES = {"cuda": "the CUDA toolkit", "rocm": "ROCm"}
 
 
@@ -30,6 +30,10 @@ class Supply(Enum):
 class Supplier:
     supply: Supply
     name: str = ""
+
+    @property
+    def is_sure(self) -> bool:
+        return self.name != _SOME_DEPENDENCY
 
 
 class Suppliers:
@@ -61,7 +65,7 @@ class Suppliers:
             return Supplier(Supply.ELSEWHERE, name)
         comes_with_gcc = family and family.name in ("openmp", "compiler runtime") and binary.os == "linux"
         if comes_with_gcc and not sees_system and not _REPAIRED_NAME.search(miss.name):
-            promised = self._claims.target.glibc is not None or self._claims.musl
+            promised = (self._claims.target.glibc is not None or self._claims.musl) and not self._imports_torch
             return Supplier(Supply.NOT_PORTABLE if promised else Supply.ELSEWHERE, "the system's compiler runtime")
         return Supplier(Supply.NOBODY)
 
@@ -87,7 +91,7 @@ class Suppliers:
         absent: dict[str, Dependency] = {}
         seen, pending = {self._package.key}, list(self._package.dependencies)
         if self._imports_torch:
-            pending += [Dependency(name) for name in _TORCH_PACKAGES if self._site.has(name)]
+            pending += [Dependency(name) for name in pytorch.PACKAGE_NAMES if self._site.has(name)]
         for dependency in pending:
             if dependency.name not in seen:
                 seen.add(dependency.name)
@@ -111,7 +115,7 @@ class Suppliers:
             if family.name == "torch" and self._has_torch:
                 shippers = [name for name in shippers if name == "libtorch"]
             if shippers:
-                return next((name for name in shippers if family.name in name.replace("-", "")), shippers[0])
+                return next((name for name in shippers if _is_named_for(name, family)), shippers[0])
             if family.name == "torch":
                 return None
         if _REPAIRED_NAME.search(library):
@@ -125,7 +129,7 @@ class Suppliers:
             if not d.optional and knowledge.may_ship_any_library(d.name) and not is_vendor_package(d.name)
         ]
         in_conda = self._package.ecosystem == CONDA
-        return "one of its dependencies" if unknown and (in_conda or not family) else None
+        return _SOME_DEPENDENCY if unknown and (in_conda or not family) else None
 
     def _implied_for(self, family: Family | None) -> str | None:
         """What a package may count on without declaring it."""
@@ -138,3 +142,7 @@ class Suppliers:
         if family.vendor == "rocm" or (family.vendor and named_for_it):
             return _SDK_NAMES[family.vendor]
         return None
+
+
+def _is_named_for(distribution: str, family: Family) -> bool:
+    return family.name in re.split("-|^lib", distribution.replace("cuda-runtime", "cudart"))

@@ -1,0 +1,44 @@
+"""`asbuilt fix`."""
+
+from typing import Any
+
+import click
+
+from asbuilt.cli import options, output
+
+
+@click.command("fix")
+@click.argument("path")
+@click.option("-o", "--output", "destination", metavar="OUT", help="The file or folder to write the result to.")
+@click.option("--in-place", is_flag=True, help="Change PATH itself, as an installed prefix needs.")
+@click.option("--dry-run", is_flag=True, help="Show the changes, and write nothing.")
+@options.target
+@options.with_
+@options.python
+@options.sysroot
+@options.config
+@options.output_format
+@options.strict
+@options.verbose
+def command(
+    path: str, destination: str | None, config_path: str | None, output_format: str, verbose: bool, **flags: Any
+) -> int:
+    """Drop stub and leaked RPATH entries, and clear executable stacks.
+
+    PATH is a wheel, conda package, archive, folder, binary, environment or installed package with ELF files. The
+    result is audited, and that audit gives the exit code.
+    """
+    from asbuilt.api.fixing import fix
+    from asbuilt.config import load_config
+
+    config = load_config(config_path)
+    with output.progress_bar() as progress:
+        report = fix(path, destination, config=config, progress=progress, **flags)
+    if output_format == "text":
+        from asbuilt.report import changes
+        from asbuilt.report.terminal import Terminal
+
+        changes.render(report.extra, Terminal())
+        if flags["dry_run"]:
+            return 0
+    return output.print_report(report, output_format, verbose=verbose)

@@ -1,0 +1,27 @@
+"""What `fix` changed, or would."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from asbuilt.report.terminal import Terminal, plain
+from asbuilt.text import plural
+
+
+def render(outcome: Mapping[str, Any], terminal: Terminal) -> None:
+    changed = 0
+    for change in outcome["changes"]:
+        changed += bool(change["removed"] or change["cleared_exec_stack"])
+        terminal.line(plain(change["file"], "bold"))
+        for entry in change["removed"]:
+            terminal.field("remove", plain(f"{entry or '(an empty entry)'} from {change['kind']}", "red"))
+        for kept in change["kept"]:
+            terminal.field("keep", plain(f"{kept['entry']}, which {kept['needed_for']} depends on", "yellow"))
+        if change["removed"]:
+            terminal.field("leave", ":".join(change["remaining"]) or f"no {change['kind']}")
+        if change["cleared_exec_stack"]:
+            terminal.field("clear", "the executable stack flag")
+    if outcome["dry_run"]:
+        terminal.line(f"{plural(changed, 'file')} would change; nothing was written")
+        return
+    terminal.line(f"{plural(changed, 'file')} changed; the result is {outcome['output']}")
+    terminal.line()
