@@ -1,0 +1,221 @@
+"""Make [[expect]] entries from pytest's `-k` expressions, and add them to a configuration file."""
+
+import os
+import re
+import shutil
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, NoReturn
+
+from asbuilt import text
+from asbuilt.config import Expectation, load_config
+from asbuilt.errors import AsbuiltError, InputError
+from asbuilt.target import Condition
+from asbuilt.target.errors import SpanError
+
+# No glob says what `-k` does: it ignores letter case, and it also sees markers.
+KEYWORD_PREFIX = "-k "
+
+_WORD = re.compile(r"[\w:+\-.\[\]\\/]+")
+_LEXEME = re.compile(rf"{_WORD.pattern}|\S")
+_DEEPEST = 50
+
+
+@dataclass(frozen=True)
+class Keywords:
+    """A `-k` expression. pytest's own parser is private, and pytest is no dependency."""
+
+    word: str  # with operands, it is "and", "or" or "not"
+    operands: tuple["Keywords", ...] = ()
+
+    @staticmethod
+    def parse(expression: str) -> "Keywords":
+        expression = " ".join(expression.split())
+        try:
+            return _Parser(expression).whole()
+        except SpanError as error:
+            # Skip lists run to thousands of characters, so show only the stretch around the fault.
+            first = max(0, error.start - 50)
+            near = SpanError(f"bad -k expression: {error.reason}", error.start - first, error.end - first)
+            raise AsbuiltError(near.underlined(expression[first : error.end + 30])) from None
+
+    def holds(self, has: Callable[[str], bool]) -> bool:
+        if not self.operands:
+            return has(self.word)
+        answers = (operand.holds(has) for operand in self.operands)
+        return all(answers) if self.word == "and" else any(answers) != (self.word == "not")
+
+    def __str__(self) -> str:
+        parts = [f"({part})" if len(part.operands) > 1 else str(part) for part in self.operands]
+        return f"not {parts[0]}" if len(parts) == 1 else f" {self.word} ".join(parts) or self.word
+
+
+class _Parser:
+    def __init__(self, expression: str) -> None:
+        lexemes = [(match[0], *match.span()) for match in _LEXEME.finditer(expression)]
+        self.ahead = [("", len(expression), len(expression)), *reversed(lexemes)]
+
+    def whole(self) -> Keywords:
+        found = self._junction("or", 0)
+        return found if self._take("") else self._expected("'and' or 'or'")
+
+    def _take(self, lexeme: str) -> bool:
+        return self.ahead[-1][0] == lexeme and bool(self.ahead.pop())
+
+    def _expected(self, what: str) -> NoReturn:
+        lexeme, start, end = self.ahead[-1]
+        hint = "; let the shell expand its variables first" if lexeme in ("$", "%", "{") else ""
+        raise SpanError(f"expected {what}, found {repr(lexeme) if lexeme else 'the end'}{hint}", start, end)
+
+    def _junction(self, word: str, depth: int) -> Keywords:
+        operands: list[Keywords] = []
+        while not operands or self._take(word):
+            operands.append(self._junction("and", depth) if word == "or" else self._operand(depth + 1))
+        return Keywords(word, tuple(operands)) if len(operands) > 1 else operands[0]
+
+    def _operand(self, depth: int) -> Keywords:
+        lexeme, start, end = self.ahead[-1]
+        if depth > _DEEPEST:
+            raise SpanError("it is nested too deeply", start, end)
+        if self._take("not"):
+            return Keywords("not", (self._operand(depth + 1),))
+        if self._take("("):
+            inner = self._junction("or", depth)
+            return inner if self._take(")") else self._expected("'and', 'or' or ')'")
+        if lexeme in ("and", "or") or not _WORD.fullmatch(lexeme):
+            self._expected("a name")
+        return Keywords(self.ahead.pop()[0])
+
+
+def patterns_for_keyword(word: str) -> tuple[str, ...]:
+    """The `tests` patterns that select what `-k WORD` selects. WORD may be an expression, such as `a and b`."""
+    return (KEYWORD_PREFIX + " ".join(word.split()),)
+
+
+def skips_for_expression(expression: str, reason: str, when: Condition | None = None) -> list[Expectation]:
+    """Entries that skip exactly the tests that `-k EXPRESSION` leaves out, one for each thing that it names."""
+    terms = dict.fromkeys(_alternatives(Keywords.parse(expression), negated=True))
+    for term in terms:
+        if term.holds(lambda word: False):
+            kept = term.operands[0] if term.word == "not" else term
+            raise AsbuiltError(
+                f"'{kept}' chooses tests to run, and is no list of tests to leave out; write it as 'not (...)', "
+                "or keep that part in -k"
+            )
+    return [Expectation(patterns_for_keyword(str(term)), "skip", reason, when) for term in terms]
+
+
+def _alternatives(keywords: Keywords, *, negated: bool) -> Iterator[Keywords]:
+    if keywords.operands and keywords.word in ("not", "and" if negated else "or"):
+        for operand in keywords.operands:
+            yield from _alternatives(operand, negated=negated != (keywords.word == "not"))
+    else:
+        yield Keywords("not", (keywords,)) if negated else keywords
+
+
+def render_expectations(entries: Sequence[Expectation], table: str = "expect") -> str:
+    """The entries as TOML."""
+    import tomlkit
+
+    return "\n".join(f"[[{table}]]\n{tomlkit.dumps(_fields(entry))}" for entry in entries)
+
+
+def _fields(entry: Expectation) -> dict[str, Any]:
+    import tomlkit
+
+    tests = tomlkit.array().multiline(len(entry.tests) > 1)
+    tests.extend(map(text.printable, entry.tests))
+    when = {"when": str(entry.when)} if entry.when else {}
+    return {"tests": tests, **when, "outcome": entry.outcome, "reason": text.printable(entry.reason)}
+
+
+def entries_in(path: Path) -> tuple[Expectation, ...]:
+    """The entries of a file that is about to be added to, which need not exist yet."""
+    if not path.exists():
+        if not path.parent.is_dir():
+            raise InputError(path, "its folder does not exist")
+        return ()
+    if not path.is_file():
+        raise InputError(path, "it is not a regular file")
+    if _is_pyproject(path) and "asbuilt" not in _document(text.decode(path.read_bytes()), path).get("tool", {}):
+        return ()
+    return load_config(path).expectations
+
+
+def add_expectations(path: Path, entries: Sequence[Expectation]) -> list[Expectation]:
+    """Add to the file what it does not say yet, and return that. Its comments, layout and encoding stay."""
+    said = {(pattern, old.outcome, old.when) for old in entries_in(path) for pattern in old.tests}
+    trimmed = (
+        replace(entry, tests=tuple(name for name in entry.tests if (name, entry.outcome, entry.when) not in said))
+        for entry in entries
+    )
+    new = [entry for entry in trimmed if entry.tests]
+    if new:
+        try:
+            old = path.read_bytes() if path.exists() else b""
+            _replace_file(path.resolve(), _encoded_like(old, _extended(text.decode(old), new, path)))
+        except OSError as error:
+            raise InputError(path, f"it cannot be written: {(error.strerror or str(error)).lower()}") from None
+    return new
+
+
+def _is_pyproject(path: Path) -> bool:
+    return path.name.lower() == "pyproject.toml"
+
+
+def _document(source: str, path: Path) -> Any:
+    import tomlkit
+
+    try:
+        return tomlkit.parse(source)
+    except tomlkit.exceptions.TOMLKitError as error:
+        raise InputError(path, f"not valid TOML: {error}") from None
+
+
+def _extended(source: str, entries: Sequence[Expectation], path: Path) -> str:
+    import tomlkit
+
+    document = _document(source, path)
+    is_nested = _is_pyproject(path) or "tool" in document
+    settings = document.get("tool", {}).get("asbuilt", {}) if is_nested else document
+    is_inline = isinstance(settings, tomlkit.items.InlineTable)
+    if is_inline or isinstance(settings.get("expect"), tomlkit.items.Array):
+        # TOML lets no [[header]] add to what was written inline.
+        for entry in entries:
+            row = tomlkit.inline_table()
+            row.update(_fields(entry))
+            settings.setdefault("expect", tomlkit.array()).append(row)
+        return tomlkit.dumps(document)
+    gap = "" if not source or source.endswith("\n\n") else "\n" if source.endswith("\n") else "\n\n"
+    return source + gap + render_expectations(entries, "tool.asbuilt.expect" if is_nested else "expect")
+
+
+def _encoded_like(old: bytes, source: str) -> bytes:
+    encoding = text.encoding_of(old)
+    if encoding in ("utf-16", "utf-32"):
+        encoding += "-le" if old.startswith(b"\xff") else "-be"
+    encoding = encoding.removesuffix("-sig")
+    try:
+        before = old.decode(encoding)
+    except UnicodeDecodeError:
+        encoding, before = "cp1252", old.decode("cp1252", errors="replace")
+    mark = "\ufeff" if before.startswith("\ufeff") else ""
+    source = mark + (source.replace("\n", "\r\n") if "\r\n" in before else source)
+    try:
+        return source.encode(encoding)
+    except UnicodeEncodeError:
+        return source.encode()
+
+
+def _replace_file(path: Path, data: bytes) -> None:
+    """A full disk or an interruption must leave the old file whole."""
+    draft = path.with_name(f".{path.name}.{os.getpid()}")
+    try:
+        draft.write_bytes(data)
+        if path.exists():
+            path.open("ab").close()  # renaming would pass over a file's being read-only
+            shutil.copymode(path, draft)
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
