@@ -1,0 +1,193 @@
+"""JUnit XML, streamed. The JUnit libraries hold the whole tree, and give up on a file that is cut off."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field, replace
+from itertools import chain
+from pathlib import Path
+from xml.etree.ElementTree import Element, ParseError, TreeBuilder, XMLParser
+
+from asbuilt.errors import InputError
+from asbuilt.results import junit_cases
+from asbuilt.results.model import PASSED, Gap, Key, Outcome, Session
+
+_PROLOG = re.compile(r"(?:[\s\ufeff]|<\?.*?\?>|<!--.*?-->|<!DOCTYPE[^\[>]*>)*", re.DOTALL)
+_ROOT = re.compile(r"<([\w:.-]+)(?=[\s/>])")
+_SUITES = ("testsuites", "testsuite")
+# Runners copy a test's output into the file with characters that XML forbids.
+_FORBIDDEN = bytes(set(range(32)) - set(b"\t\n\r"))
+_FORBIDDEN_REFERENCE = re.compile(rb"&#(?:x0*(?:[0-8bcefBCEF]|1[0-9a-fA-F])|0*(?:[0-8]|1[124-9]|2\d|3[01]));")
+_PROBE = "asbuilt-probe"
+
+
+class OtherXml(InputError):
+    """XML of another kind, such as a coverage report."""
+
+
+def is_xml(head: str) -> bool:
+    return bool(re.match(r"[\s\ufeff]*<(\?xml|!--|!DOCTYPE|testsuite|html)", head, re.IGNORECASE))
+
+
+def read_junit(path: Path, text: Iterator[str]) -> list[Session]:
+    head = next(text, "")
+    body = _from_the_root(path, head)
+    reader = _Reader(str(path))
+    builder = TreeBuilder()
+    # The document grows under this element, where finished cases can be taken out with no callback for each.
+    holder = builder.start("holder", {})
+    parser = XMLParser(target=builder, encoding="utf-8")
+    gap = None
+    try:
+        for piece in chain([body], text):
+            data = piece.encode(errors="replace").translate(None, _FORBIDDEN)
+            parser.feed(_FORBIDDEN_REFERENCE.sub(b"", data) if b"&#" in data else data)
+            reader.drain(holder, is_open=True)
+        gap = _finish(parser, builder, path)
+    except ParseError as error:
+        gap = Gap(f"the XML is damaged ({error}), so the rest cannot be read", str(path), error.position[0])
+    if gap:
+        _drop_open_case(holder, builder)
+    reader.drain(holder, is_open=False)
+    sessions = reader.sessions or [Session()]
+    sessions[-1].gaps += [gap] if gap else []
+    return sessions
+
+
+def _from_the_root(path: Path, head: str) -> str:
+    """Leave out all that is before the root element. No entity can be declared after it."""
+    prolog = _PROLOG.match(head)
+    start = prolog.end() if prolog else 0
+    if head.startswith("<!DOCTYPE", start):
+        raise InputError(path, "it declares XML entities, which test results never do; they are not expanded")
+    root = _ROOT.match(head, start)
+    if root and root[1] not in _SUITES:
+        raise OtherXml(path, f"not a test result: its root element is <{root[1]}>, and JUnit XML has <testsuites>")
+    rest = head[start:].strip("\0")
+    if not root and not ("<testsuites".startswith(rest) or (rest.startswith("<?xml") and ">" not in rest)):
+        raise InputError(path, "not a test result: it has no <testsuites> element")
+    return "\n" * head.count("\n", 0, start) + (head[start:] if root else "")
+
+
+def _finish(parser: XMLParser, builder: TreeBuilder, path: Path) -> Gap | None:
+    try:
+        parser.close()
+    except ParseError:
+        return Gap("the XML is cut off, so the tests after the cut are unknown", str(path))
+    return None
+
+
+def _drop_open_case(holder: Element, builder: TreeBuilder) -> None:
+    # A new element lands inside whatever was still open.
+    builder.start(_PROBE, {})
+    parent = holder
+    while len(parent) and parent[-1].tag in _SUITES:
+        parent = parent[-1]
+    if len(parent) and next(parent[-1].iter(_PROBE), None) is not None:
+        del parent[-1]
+
+
+@dataclass
+class _Suite:
+    """What is needed to tell pytest's reruns from tests that simply ran twice."""
+
+    element: Element
+    session: Session
+    # How many tests the header would count if no entry were a rerun.
+    reports: int = 0
+    repeats: Counter[Key] = field(default_factory=Counter)
+    adjacent: set[Key] = field(default_factory=set)
+    last: Element | None = None
+    nameless: int = 0
+
+
+class _Reader:
+    def __init__(self, file: str) -> None:
+        self.sessions: list[Session] = []
+        self._file = file
+        self._open: dict[Element, _Suite] = {}
+
+    def drain(self, root: Element, *, is_open: bool) -> None:
+        """Read and remove the finished cases. While the document `is_open`, each last child may be unfinished."""
+        pending = [(root, is_open)]
+        while pending:
+            element, is_open = pending.pop()
+            children = element[:]
+            unfinished = children.pop() if is_open and children else None
+            del element[: len(children)]
+            inner = [(child, False) for child in children if child.tag in _SUITES]
+            if unfinished is not None and unfinished.tag in _SUITES:
+                inner.append((unfinished, True))
+            if len(children) > len(inner) - is_open and element.tag in _SUITES:
+                self._read_cases(self._suite(element), children)
+            if not is_open and element in self._open:
+                self._close(self._open.pop(element))
+            pending += reversed(inner)
+
+    def _suite(self, element: Element) -> _Suite:
+        if element not in self._open:
+            # pytest writes one suite for a session, so several are the sessions of a merged file.
+            if not self.sessions or element.get("name") == "pytest":
+                self.sessions.append(Session(started=element.get("timestamp", "")))
+            self._open[element] = _Suite(element, self.sessions[-1])
+        return self._open[element]
+
+    def _read_cases(self, suite: _Suite, cases: Iterable[Element]) -> None:
+        suites = suite.session.tests.suites
+        current: str | None = None
+        names: dict[str, Outcome] = {}
+        is_plain, plain, last = False, 0, suite.last
+        for case in cases:
+            if case.tag != "testcase":
+                continue
+            get = case.get
+            name, classname = get("name"), get("classname", "")
+            if classname != current:
+                current, names = classname, suites.get(classname, {})
+                is_plain = junit_cases.is_whole_suite_name(case)
+            # Nearly every case takes this path: a pass of a new test in a suite that is already known.
+            if is_plain and names and name and name not in names and not len(case) and get("status", "run") == "run":
+                names[name] = PASSED
+                plain += 1
+            else:
+                self._read_case(suite, case, last)
+                names = names or suites.get(classname, names)
+            last = case
+        suite.reports += plain
+        suite.last = last
+
+    def _read_case(self, suite: _Suite, case: Element, last: Element | None) -> None:
+        if not case.get("name"):
+            suite.nameless += 1
+            return
+        tests = suite.session.tests
+        key, outcome = junit_cases.key_of(case), junit_cases.outcome_of(case)
+        earlier = tests.get(key)
+        suite.reports += junit_cases.reports_in(case, after_failure=bool(earlier and earlier.failed))
+        if key == ("pytest", "internal"):
+            suite.session.gaps.append(Gap("pytest stopped with an internal error", self._file))
+        if earlier is PASSED:
+            suite.repeats[key] += 1
+            if last is not None and last.get("name") == case.get("name"):
+                suite.adjacent.add(key)
+            tests.put(key, outcome)
+        elif earlier and earlier.state == "flaky":
+            tests.put(key, replace(earlier, state="failed").then(outcome))
+        elif not (earlier and earlier.failed and earlier.messages == outcome.messages and key.name == case.get("name")):
+            tests.add(key, outcome)
+
+    def _close(self, suite: _Suite) -> None:
+        # A failed attempt looks like a pass. The header leaves it out, but counts each subtest that passed.
+        stated = suite.element.get("tests", "")
+        surplus = int(stated) - suite.reports if re.fullmatch("[0-9]{1,12}", stated) else 0
+        tests = suite.session.tests
+        for key, attempts in suite.repeats.items():
+            outcome = tests.get(key) or PASSED
+            is_rerun = surplus < 0 or (surplus > 0 and key in suite.adjacent)
+            if not is_rerun:
+                tests.put(key, outcome.beside(PASSED))
+            elif (outcome.passed or outcome.failed) and outcome.failures <= attempts:
+                state = "failed" if outcome.failed else "flaky"
+                tests.put(key, replace(outcome, state=state, failures=attempts + outcome.failed))
+        if suite.last is not None and not suite.last.get("name") and surplus >= 0:
+            suite.session.gaps.append(Gap("pytest was interrupted in the middle of a test", self._file))

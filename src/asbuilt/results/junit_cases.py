@@ -1,0 +1,107 @@
+"""What one `<testcase>` means, in the dialects of pytest, unittest-xml-reporting, PyTorch, ctest and googletest."""
+
+import re
+from dataclasses import replace
+from functools import reduce
+from xml.etree.ElementTree import Element
+
+from asbuilt.results import names
+from asbuilt.results.messages import is_crash, one_line, raised
+from asbuilt.results.model import PASSED, SKIPPED, XFAILED, Key, Outcome, failure
+
+_FAILED = ("failure", "error")
+# PyTorch's name for a failed attempt, and Maven's.
+_ATTEMPTS = ("rerun", "flakyFailure", "flakyError", "rerunFailure", "rerunError")
+_FIXTURE = re.compile(r'failed on (?:setup|teardown) with "(.*?)"?$')
+_SUBTEST = re.compile(r"(\w+) [(\[].*[)\]]$", re.DOTALL)
+_CHECK_PLACE = re.compile(r"(?:unknown file|[^\n]*:\d+)\n")
+_TELLING_OUTPUT = re.compile(r"error|fail|assert|expected|exception|abort|fault", re.IGNORECASE)
+_CTEST_NOT_RUN = re.compile(r"Unable to find executable|Fixture dependency failed|Required Files Missing|Failed to ")
+
+
+def is_whole_suite_name(case: Element) -> bool:
+    """Whether the classname needs no mending to be the suite of every plain pass that has it."""
+    classname = case.get("classname", "")
+    return bool(classname) and _suite_of(case) == classname and not classname.startswith("unittest.")
+
+
+def key_of(case: Element) -> Key:
+    name, suite = case.get("name", ""), _suite_of(case)
+    if not case.get("classname") or suite.startswith("unittest."):
+        # `setUpClass (module.Class)`, or a module that could not be imported.
+        return names.of_unittest(name) or Key("", name)
+    # unittest-xml-reporting, which dates each case as only googletest also does, has one case for a bad subtest.
+    if len(case) and "status" not in case.attrib and (subtest := _SUBTEST.match(name)):
+        name = subtest[1]
+    return Key(suite, name)
+
+
+def _suite_of(case: Element) -> str:
+    classname, file = case.get("classname", ""), case.get("file", "")
+    if classname == case.get("name") and "status" in case.attrib and "result" not in case.attrib:
+        return ""  # ctest
+    # PyTorch, and unittest on `__main__`, give the bare class, which several files may have.
+    if file.endswith(".py") and "." not in classname and classname and not file.endswith(f"{classname}.py"):
+        return f"{names.dotted(file)}.{classname}"
+    return classname
+
+
+def outcome_of(case: Element) -> Outcome:
+    failed: list[Outcome] = []
+    attempts: list[Element] = []
+    state = SKIPPED if case.get("status") in ("notrun", "disabled") or case.get("result") == "skipped" else PASSED
+    for child in case:
+        if child.tag == "skipped" and not _ctest_could_not_run(child, case):
+            state = XFAILED if "xfail" in child.get("type", "").lower() else SKIPPED
+        elif child.tag in _FAILED or child.tag == "skipped":
+            failed.append(_failure(child, case))
+        elif child.tag in _ATTEMPTS:
+            attempts.append(child)
+    if not failed and case.get("status") == "fail":
+        failed.append(failure(_ctest_output(case)))
+    if failed:
+        outcome = reduce(Outcome.beside, failed)
+        return replace(outcome, failures=1 + len(attempts)) if attempts else outcome
+    if attempts and state is PASSED:
+        return replace(_failure(attempts[-1], case), state="flaky", failures=len(attempts))
+    return state
+
+
+def reports_in(case: Element, *, after_failure: bool) -> int:
+    """What the case adds to the `tests` of pytest's header."""
+    results = [child for child in case if child.tag in _FAILED or child.tag == "skipped"]
+    if len(results) == 1 and results[0].get("message", "").startswith("failed on teardown"):
+        return 0 if after_failure else 2
+    return len(results) or 1
+
+
+def _ctest_could_not_run(skipped: Element, case: Element) -> bool:
+    is_ctest = case.get("status") == "notrun" and "result" not in case.attrib
+    return is_ctest and bool(_CTEST_NOT_RUN.match(skipped.get("message", "")))
+
+
+def _failure(child: Element, case: Element) -> Outcome:
+    stated, kind = child.get("message", ""), child.get("type", "")
+    message = one_line(stated)
+    uncollected = message == "collection failure" or case.get("classname", "").endswith("._FailedTest")
+    if uncollected or message == "internal error":
+        message = raised((child.text or "").split("\n")) or one_line(child.text or "") or message
+    elif fixture := _FIXTURE.match(message):
+        message = fixture[1]
+    elif "result" in case.attrib and (place := _CHECK_PLACE.match(stated)):
+        message = one_line(stated[place.end() :], lines=8)
+    elif "status" in case.attrib and message in ("", "Failed"):
+        message = _ctest_output(case) or one_line(child.text or "")
+    elif kind == "UnexpectedSuccess":
+        message = "Unexpected success"
+    elif kind and not message.startswith(kind):
+        message = f"{kind}: {message}" if message else kind
+    message = message or raised((child.text or "").split("\n")) or one_line(child.text or "")
+    return failure(message, crashed=is_crash(message), uncollected=uncollected, file=case.get("file"))
+
+
+def _ctest_output(case: Element) -> str:
+    """ctest gives no message, so the test's output has to tell one failure from another."""
+    lines = [line for line in case.findtext("system-out", "").split("\n") if line.strip()]
+    telling = [line for line in lines if _TELLING_OUTPUT.search(line)]
+    return one_line("\n".join(telling or lines[-1:]), lines=8)

@@ -1,0 +1,68 @@
+"""Result files as text, a piece at a time, whatever their encoding and compression."""
+
+import codecs
+import gzip
+import re
+import zlib
+from collections.abc import Iterator
+from pathlib import Path
+
+from asbuilt.errors import InputError
+from asbuilt.results.messages import COLOUR
+from asbuilt.text import encoding_of
+
+# Small enough that the elements of one piece of XML stay in the processor's cache.
+_PIECE = 1 << 16
+_LONGEST_LINE = 20_000
+_DECLARED = re.compile(rb"""\s*<\?xml[^>]*encoding=["'](iso-8859-1?\d|windows-125\d|latin-?1)["']""", re.IGNORECASE)
+# What CI services and log viewers put before a line: `gh run view --log` adds the job and step, too.
+_STAMP = re.compile(
+    r"^\ufeff?(?:(?:[^\t\n]{1,200}\t[^\t\n]{1,200}\t\ufeff?)?"
+    r"\[?\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(?:[.,]\d+)?(?:Z|[+-]\d\d:?\d\d)?\]?(?: \d\d[OE][ +]| |$)"
+    r"|\[\d\d:\d\d:\d\d(?:\.\d+)?\](?: |$)|\d\d:\d\d:\d\d(?:\.\d+)?(?: {1,2}|$)|#\d+ \d+\.\d+(?: |$)| │ (?:│ )*)",
+    re.MULTILINE,
+)
+
+
+def pieces(path: Path) -> Iterator[str]:
+    try:
+        with path.open("rb") as raw:
+            stream = gzip.GzipFile(fileobj=raw) if raw.peek(2)[:2] == b"\x1f\x8b" else raw
+            data = stream.read(_PIECE)
+            decoder = codecs.getincrementaldecoder(_encoding(data))(errors="replace")
+            while data:
+                yield decoder.decode(data)
+                data = stream.read1(_PIECE)
+    except (EOFError, zlib.error, gzip.BadGzipFile) as error:
+        raise InputError(path, f"its gzip data is damaged: {error}") from None
+    except OSError as error:
+        raise InputError(path, (error.strerror or str(error)).lower()) from None
+
+
+def _encoding(head: bytes) -> str:
+    encoding = encoding_of(head)
+    if encoding != "utf-8-sig":
+        return encoding
+    try:
+        return codecs.lookup(declared[1].decode()).name if (declared := _DECLARED.match(head)) else encoding
+    except LookupError:
+        return encoding
+
+
+def log_lines(text: Iterator[str]) -> Iterator[str]:
+    """Lines without colours, timestamps or trailing space."""
+    rest = ""
+    for piece in text:
+        whole, newline, rest = (rest + piece).rpartition("\n")
+        if len(rest) > _PIECE:
+            whole, newline, rest = whole + newline + rest, "\n", ""
+        if newline:
+            yield from _cleaned(whole)
+    if rest:
+        yield from _cleaned(rest)
+
+
+def _cleaned(text: str) -> Iterator[str]:
+    text = re.sub("\r+(?:\n|$)?", lambda match: "\n" if match.end() < len(match.string) else "", text)
+    for line in _STAMP.sub("", COLOUR.sub("", text) if "\x1b" in text else text).split("\n"):
+        yield line[:_LONGEST_LINE].rstrip()
