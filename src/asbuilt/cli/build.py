@@ -1,0 +1,132 @@
+"""`asbuilt build`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from asbuilt.cli import guard_options, options, output
+from asbuilt.errors import AsbuiltError
+
+if TYPE_CHECKING:
+    from asbuilt.config import Config
+    from asbuilt.finding import Report
+    from asbuilt.guard.building import Build, Recipe
+
+
+@click.command("build", context_settings=guard_options.TAKES_A_COMMAND)
+@click.argument("words", metavar="[-- COMMAND...]", nargs=-1)
+@options.target
+@click.option("--all", "is_all", is_flag=True, help="Build each configured target in turn.")
+@guard_options.conda
+@guard_options.profile
+@click.option("--artifacts", metavar="PATTERN", multiple=True, help="What the command makes. May be repeated.")
+@click.option("--test", metavar="COMMAND", help="The shell command that tests it.")
+@click.option("--results", metavar="PATH", help="Where the test command writes its results.")
+@click.option("--no-preflight", is_flag=True, help="Do not check the toolchain first.")
+@guard_options.keep_going
+@guard_options.timeout
+@click.option(
+    "--report-dir",
+    metavar="DIR",
+    type=click.Path(file_okay=False, path_type=Path),
+    help="Where each target's logs and report go, in place of .asbuilt/.",
+)
+@options.with_
+@options.python
+@options.config
+@options.output_format
+@options.strict
+@options.verbose
+def command(
+    target: str | None,
+    is_all: bool,
+    conda: bool,
+    report_dir: Path | None,
+    config_path: str | None,
+    output_format: str,
+    verbose: bool,
+    **flags: Any,
+) -> int:
+    """Check the toolchain, build under watch, audit, test, and write a report.
+
+    The command, artifacts and tests are those of [build] in the configuration, unless they are given here.
+    """
+    from asbuilt.config import load_config
+    from asbuilt.guard import records
+    from asbuilt.guard.building import Build
+    from asbuilt.guard.matrix import target_names
+
+    if is_all and target is not None:
+        raise click.UsageError("--all builds every configured target, so it takes no -t.")
+    config = load_config(config_path)
+    recipe = _recipe(config, flags)
+    asked: list[str | None] = [*target_names(config)] if is_all else [target]
+    targets = [guard_options.named_target(words, conda, config) for words in asked]
+    top = report_dir or guard_options.project_folder(config) / records.USUAL_FOLDER
+    builds = [Build(recipe, name, wanted, top / records.folder_name(name)) for name, wanted in targets]
+    if report_dir is None:
+        records.make_usual_folder(top)
+    reports, signal = _run(builds)
+    not_run = [build.name for build in builds[len(reports) :]]
+    whole = records.combined(reports, not_run) if is_all else reports[0]
+    if output_format == "text":
+        _render(reports, not_run if is_all else None, verbose)
+    else:
+        output.print_report(whole, output_format)
+    return 128 + signal if signal else whole.exit_code
+
+
+def _recipe(config: "Config", flags: dict[str, Any]) -> "Recipe":
+    from asbuilt.guard.building import Recipe, Setting
+
+    folder, settings = guard_options.project_folder(config), config.build
+
+    def setting(given: Any, configured: Any) -> Any:
+        """What is typed starts from the working folder, and what is configured from the configuration's."""
+        return Setting(given, Path()) if given else Setting(configured, folder) if configured else None
+
+    if not (flags["words"] or settings.command):
+        raise AsbuiltError("there is nothing to run; put a command after `--`, or in `command` under [build]")
+    return Recipe(
+        config,
+        guard_options.chosen_profile(flags["profile"], config),
+        command=setting(flags["words"], settings.command),
+        artifacts=setting(flags["artifacts"], settings.artifacts),
+        test=setting(flags["test"], settings.test),
+        results=setting(flags["results"], settings.results),
+        with_=flags["with_"],
+        python=flags["python"],
+        has_preflight=not flags["no_preflight"],
+        keep_going=flags["keep_going"],
+        timeout=flags["timeout"],
+        strict=flags["strict"],
+    )
+
+
+def _run(builds: "list[Build]") -> "tuple[list[Report], int | None]":
+    """A failed target does not keep the next from being built, but Ctrl-C does."""
+    from asbuilt.guard import records
+    from asbuilt.text import printable
+
+    reports = []
+    for build in builds:
+        records.clear(build.records)
+        reports.append(build.run(lambda line: click.echo(f"asbuilt: {printable(line)}", err=True)))
+        records.write(reports[-1], build.records)
+        if build.signal:
+            return reports, build.signal
+    return reports, None
+
+
+def _render(reports: "list[Report]", not_run: list[str] | None, verbose: bool) -> None:
+    from asbuilt.report.build import render_build, render_summary
+    from asbuilt.report.terminal import Terminal
+
+    terminal = Terminal()
+    for report in reports:
+        terminal.line()
+        render_build(report, terminal, verbose=verbose)
+    if not_run is not None:
+        terminal.line()
+        render_summary(reports, not_run, terminal)

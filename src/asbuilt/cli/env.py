@@ -1,0 +1,42 @@
+"""`asbuilt env`."""
+
+import os
+
+import click
+
+from asbuilt.cli import guard_options, options
+
+
+@click.command("env")
+@options.target
+@guard_options.conda
+@guard_options.profile
+@options.config
+@click.option(
+    "--format",
+    "syntax",
+    type=click.Choice(["sh", "cmd", "powershell", "json", "github"], case_sensitive=False),
+    default="sh",
+    help="`github` is for the file $GITHUB_ENV, and `cmd` for a batch file.",
+)
+def command(target: str | None, conda: bool, profile: str | None, config_path: str | None, syntax: str) -> None:
+    """Print the variables that make a build produce the target.
+
+    \b
+    variables=$(asbuilt env -t cuda12.6-sm80-sm90) && eval "$variables"
+    """
+    from asbuilt.config import load_config
+    from asbuilt.guard import shells
+    from asbuilt.guard.toolchain import Toolchain
+    from asbuilt.guard.variables import variables_for
+    from asbuilt.text import printable
+
+    config = load_config(config_path)
+    _, wanted = guard_options.named_target(target, conda, config)
+    chosen = guard_options.chosen_profile(profile, config)
+    variables = variables_for(Toolchain(wanted, chosen, os.environ))
+    # As bytes, since a path need not be valid text and must come back as it was.
+    click.echo(os.fsencode(shells.render(variables.values, syntax)), nl=False)
+    guessed = [] if profile or config.build.profile else [f"the profile is {chosen}; choose another with --profile"]
+    for note in (*guessed, *wanted.notes, *variables.notes):
+        click.echo(f"note: {printable(note)}", err=True)

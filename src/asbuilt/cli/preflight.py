@@ -1,0 +1,61 @@
+"""`asbuilt preflight`."""
+
+import os
+from pathlib import Path
+
+import click
+
+from asbuilt.cli import guard_options, options, output
+
+
+@click.command("preflight")
+@options.target
+@guard_options.conda
+@guard_options.profile
+@click.option(
+    "--build-dir",
+    "build_folders",
+    metavar="DIR",
+    multiple=True,
+    type=click.Path(file_okay=False, path_type=Path),
+    help="The CMake build folder, where it is neither ./build nor named in the configured command.",
+)
+@options.python
+@options.config
+@options.output_format
+@options.strict
+@options.verbose
+def command(
+    target: str | None,
+    conda: bool,
+    profile: str | None,
+    build_folders: tuple[Path, ...],
+    python: str | None,
+    config_path: str | None,
+    output_format: str,
+    strict: bool,
+    verbose: bool,
+) -> int:
+    """Check that this machine's toolchain can build the target.
+
+    It asks the compilers, builds a one-line kernel and looks inside it, and checks libraries, memory, variables and
+    CMake caches. It needs no GPU, and changes nothing.
+    """
+    from asbuilt.config import load_config
+    from asbuilt.guard.commands import command_words, target_variables
+    from asbuilt.guard.preflight import Plan, preflight
+    from asbuilt.guard.secrets import Secrets
+    from asbuilt.guard.toolchain import Toolchain
+    from asbuilt.report.build import render_preflight
+    from asbuilt.report.terminal import Terminal
+
+    config = load_config(config_path)
+    name, wanted = guard_options.named_target(target, conda, config)
+    toolchain = Toolchain(wanted, guard_options.chosen_profile(profile, config), os.environ)
+    words = command_words(config.build.command or "", {**os.environ, **target_variables(name, wanted)})
+    plan = Plan(toolchain, guard_options.project_folder(config), words, build_folders, python)
+    report = Secrets(os.environ).report(preflight(plan, config, strict=strict))
+    if output_format != "text":
+        return output.print_report(report, output_format)
+    render_preflight(report, Terminal(), verbose=verbose)
+    return report.exit_code

@@ -1,0 +1,49 @@
+"""`asbuilt watch`."""
+
+from pathlib import Path
+
+import click
+
+from asbuilt.cli import guard_options, options, output
+
+
+@click.command("watch", context_settings=guard_options.TAKES_A_COMMAND)
+@click.argument("words", metavar="-- COMMAND...", nargs=-1, required=True)
+@options.target
+@guard_options.conda
+@click.option("--log", metavar="FILE", type=click.Path(path_type=Path), help="In place of a new file in .asbuilt/.")
+@guard_options.keep_going
+@guard_options.timeout
+@options.config
+@options.output_format
+@options.strict
+def command(
+    words: tuple[str, ...],
+    target: str | None,
+    conda: bool,
+    log: Path | None,
+    keep_going: bool,
+    timeout: float | None,
+    config_path: str | None,
+    output_format: str,
+    strict: bool,
+) -> int:
+    """Run a build, and stop it at the first line that contradicts the target.
+
+    The command's output goes to standard error and to a log. If the command fails, the log is explained. Its
+    variables, folder and input are left as they are.
+    """
+    from dataclasses import replace
+
+    from asbuilt.config import load_config
+    from asbuilt.guard.watching import watch
+    from asbuilt.report.build import render_watch
+    from asbuilt.report.terminal import Terminal
+
+    wanted = guard_options.given_target(target, conda, load_config(config_path))
+    report = replace(watch(words, wanted, log, keep_going=keep_going, timeout=timeout), strict=strict)
+    if output_format == "text":
+        render_watch(report, Terminal())
+    else:
+        output.print_report(report, output_format)
+    return 128 + report.extra["signal"] if report.extra["signal"] else report.exit_code

@@ -1,0 +1,207 @@
+"""`build`: preflight, the watched command, the audit and the tests, in that order, with one report."""
+
+import os
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from datetime import datetime, timezone
+from pathlib import Path
+from typing import Any, Generic, TypeVar
+
+from asbuilt import __version__
+from asbuilt.api.auditing import audit
+from asbuilt.config import Config
+from asbuilt.errors import AsbuiltError
+from asbuilt.finding import Finding, Report, Severity, Subject
+from asbuilt.guard.commands import Command, command_words, expand, pip_hides_output, target_variables
+from asbuilt.guard.outputs import Outputs
+from asbuilt.guard.preflight import Plan, preflight, word_for
+from asbuilt.guard.secrets import Secrets
+from asbuilt.guard.toolchain import Toolchain
+from asbuilt.guard.variables import variables_for
+from asbuilt.guard.watching import Watched, run_watched
+from asbuilt.target import Target
+from asbuilt.text import listed, plural
+
+_Value = TypeVar("_Value")
+
+
+@dataclass(frozen=True)
+class Setting(Generic[_Value]):
+    value: _Value
+    # Where it runs, or where its paths start from.
+    folder: Path
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """How to build, whatever the target."""
+
+    config: Config
+    profile: str
+    command: Setting[Command]
+    artifacts: Setting[Sequence[str]] | None = None
+    test: Setting[Command] | None = None
+    results: Setting[str] | None = None
+    with_: Sequence[str] = ()
+    python: str | None = None
+    has_preflight: bool = True
+    keep_going: bool = False
+    timeout: float | None = None
+    strict: bool = False
+
+
+@dataclass(frozen=True)
+class Step:
+    summary: str
+    findings: Sequence[Finding] = ()
+    ran: bool = True
+    # Nothing after it can make sense, even with --keep-going.
+    is_final: bool = False
+    subjects: Sequence[Subject] = ()
+    extra: dict[str, Any] = field(default_factory=dict)
+
+
+class Build:
+    """One target's build. Making it refuses a target that cannot be built, before anything runs."""
+
+    def __init__(self, recipe: Recipe, name: str, target: Target, records: Path) -> None:
+        self.name, self.records = name, records
+        # The signal that interrupted it.
+        self.signal: int | None = None
+        self._recipe, self._target = recipe, target
+        self._toolchain = Toolchain(target, recipe.profile, dict(os.environ))
+        self._variables = variables_for(self._toolchain)
+        self._variables.set(**target_variables(name, target))
+        # A line that waits in a buffer, or that pip keeps to itself, cannot stop the build.
+        self._variables.default(PYTHONUNBUFFERED=1)
+        if pip_hides_output(recipe.command.value, os.environ):
+            self._variables.set(PIP_VERBOSE=1)
+        self._environ = {**os.environ, **self._variables.values}
+        self._artifacts: list[Outputs] = []
+
+    def run(self, announce: Callable[[str], None]) -> Report:
+        started, strict = datetime.now(timezone.utc), self._recipe.strict
+        stages = {"preflight": self._preflight, "build": self._build, "audit": self._audit, "test": self._test}
+        steps: dict[str, tuple[Step, float]] = {}
+        blocker = None
+        for name, stage in stages.items():
+            began = time.monotonic()
+            if blocker:
+                steps[name] = Step(f"the {blocker} step failed", ran=False), 0.0
+                continue
+            announce(f"{self.name}: {name}")
+            step = stage()
+            steps[name] = step, time.monotonic() - began
+            has_failed = any(finding.blocks(strict=strict) for finding in step.findings)
+            if has_failed and (step.is_final or not self._recipe.keep_going):
+                blocker = name
+        return Secrets(os.environ).report(self._report(steps, started))
+
+    def _report(self, steps: dict[str, tuple[Step, float]], started: datetime) -> Report:
+        rows = []
+        for name, (step, seconds) in steps.items():
+            blocks = any(finding.blocks(strict=self._recipe.strict) for finding in step.findings)
+            outcome = "not run" if not step.ran else "failed" if blocks else word_for(step.findings)
+            rows.append({"name": name, "outcome": outcome, "summary": step.summary, **step.extra})
+            rows[-1]["seconds"] = round(seconds, 3) if step.ran else None
+        notes = [*self._target.notes, *self._variables.notes]
+        findings = [finding for step, _ in steps.values() for finding in step.findings]
+        findings += [Finding("env", Severity.NOTE, note, self.name) for note in notes]
+        subjects = [Subject(self.name, str(self._target)), *(s for step, _ in steps.values() for s in step.subjects)]
+        extra = {
+            "name": self.name,
+            "target": str(self._target),
+            "profile": self._recipe.profile,
+            "asbuilt": __version__,
+            "started": started.isoformat(timespec="seconds"),
+            "steps": rows,
+            "cause": next((step.extra["cause"] for step, _ in steps.values() if step.extra.get("cause")), None),
+            "machine": self._toolchain.machine.to_json(),
+            "toolchain": self._toolchain.to_json(),
+            "variables": self._variables.values | self._variables.added,
+            "records": str(self.records),
+        }
+        return Report(tuple(subjects), tuple(findings), self._recipe.strict, extra)
+
+    def _preflight(self) -> Step:
+        recipe = self._recipe
+        if not recipe.has_preflight:
+            return Step("--no-preflight", ran=False)
+        words, values = command_words(recipe.command.value, self._environ), self._variables.values
+        plan = Plan(self._toolchain, recipe.command.folder, words, python=recipe.python, replaced=values)
+        report = preflight(plan, recipe.config)
+        checks = report.extra["checks"]
+        unwell = [check["name"] for check in checks if check["outcome"] not in ("ok", "not run")]
+        return Step(listed(unwell) or plural(len(checks), "check"), report.findings, extra={"checks": checks})
+
+    def _build(self) -> Step:
+        recipe = self._recipe
+        if patterns := recipe.artifacts:
+            self._artifacts = [Outputs(expand(pattern, self._environ), patterns.folder) for pattern in patterns.value]
+        watched = self._watched("build", recipe.command)
+        findings = list(watched.findings("build"))
+        return Step(watched.summary, findings, is_final=watched.ending.exit_code != 0, extra=watched.to_json())
+
+    def _audit(self) -> Step:
+        recipe = self._recipe
+        if not self._artifacts:
+            message, remedy = "what was built was not audited", "Name it in [build] artifacts, or with --artifacts."
+            finding = Finding("artifacts", Severity.UNCHECKED, message, "audit", remedy=remedy)
+            return Step("no artifacts are configured", [finding], ran=False)
+        made = {outputs: outputs.new_artifacts() for outputs in self._artifacts}
+        findings = [_nothing_new("artifacts", "audit", outputs) for outputs, paths in made.items() if not paths]
+        paths, subjects = list(dict.fromkeys(path for paths in made.values() for path in paths)), []
+        if paths:
+            try:
+                report = audit(paths, self._target, with_=recipe.with_, python=recipe.python, config=recipe.config)
+                findings, subjects = [*findings, *report.findings], list(report.subjects)
+            except AsbuiltError as error:
+                remedy = "Narrow the pattern to packages, libraries and installed folders."
+                findings.append(Finding("artifacts", Severity.ERROR, str(error), "audit", remedy=remedy))
+        names = list(map(str, paths))
+        findings = [finding for finding in findings if finding.rule != "target"]
+        return Step(listed(names, 3) or "no new artifact", findings, subjects=subjects, extra={"artifacts": names})
+
+    def _test(self) -> Step:
+        recipe = self._recipe
+        if not recipe.test:
+            return Step("no test command is configured", ran=False)
+        results = (
+            Outputs(expand(recipe.results.value, self._environ), recipe.results.folder) if recipe.results else None
+        )
+        watched = self._watched("test", recipe.test)
+        step = Step(watched.summary, list(watched.findings("test")), extra=watched.to_json())
+        return _with_results(step, results) if results and not watched.ending.stopped else step
+
+    def _watched(self, step: str, command: Setting[Command]) -> Watched:
+        watched = run_watched(
+            command.value,
+            self._target,
+            self.records / f"{step}.log",
+            environ=self._environ,
+            folder=command.folder,
+            keep_going=self._recipe.keep_going,
+            timeout=self._recipe.timeout,
+            is_build=step == "build",
+            secrets=Secrets(os.environ),
+        )
+        self.signal = watched.ending.signal
+        return watched
+
+
+def _with_results(step: Step, results: Outputs) -> Step:
+    """Results must be there, whatever the command's exit code."""
+    if not results.new_files() and not step.findings:
+        return replace(step, findings=[_nothing_new("no-tests", "test", results)])
+    return step
+
+
+def _nothing_new(rule: str, subject: str, outputs: Outputs) -> Finding:
+    old = [str(path) for path in outputs.matches()]
+    if not old:
+        message, remedy = f"{outputs.pattern} matches nothing", "Correct the pattern, or the command."
+        return Finding(rule, Severity.ERROR, message, subject, remedy=remedy)
+    message = f"{outputs.pattern} matches only what was there before this run"
+    remedy = "Have the command write its output each time, or delete the old one first."
+    return Finding(rule, Severity.ERROR, message, subject, tuple(old), remedy=remedy)

@@ -1,0 +1,43 @@
+"""What can be told about a build command before it runs."""
+
+import re
+import shlex
+from collections.abc import Sequence
+
+from asbuilt.guard.programs import Environ, words_of
+from asbuilt.target import Target
+
+# A line for the shell, or a program and its arguments.
+Command = str | Sequence[str]
+
+_PIP_BUILD = re.compile(r"\bpip[\d.]*(?:\.exe)? (?:-\S+ )*(?:wheel|install)\b")
+_VERBOSE = re.compile(r"(?<!\S)(?:-v+|--verbose)(?!\S)")
+
+
+def target_variables(name: str, target: Target) -> dict[str, str]:
+    """What a configured command or pattern can use to tell the targets apart."""
+    return {"ASBUILT_TARGET": str(target), "ASBUILT_TARGET_NAME": name}
+
+
+def expand(text: str, environ: Environ) -> str:
+    """Fill in the variables that are set, as sh or cmd would."""
+    return re.sub(r"\$\{(\w+)\}|\$(\w+)|%(\w+)%", lambda m: environ.get(m[1] or m[2] or m[3], m[0]), text)
+
+
+def command_words(command: Command, environ: Environ) -> list[str]:
+    """Near enough to find options in. The line of an `sh -c` is split too."""
+    if isinstance(command, str):
+        line = re.sub(r"(?m);(?=\s)|(?<![\\&|])$(?!\Z)", " ; ", command.replace("\\\n", " "))
+        return [expand(word, environ) for word in words_of(line)]
+    if len(command) > 2 and command[0].endswith("sh") and re.fullmatch(r"-\w*c", command[1]):
+        return command_words(command[2], environ)
+    return list(command)
+
+
+def shown(command: Command) -> str:
+    return command if isinstance(command, str) else shlex.join(command)
+
+
+def pip_hides_output(command: Command, environ: Environ) -> bool:
+    line = command if isinstance(command, str) else " ".join(command)
+    return bool(_PIP_BUILD.search(line)) and not _VERBOSE.search(line) and not environ.get("PIP_VERBOSE")

@@ -1,0 +1,54 @@
+"""The machine that builds, with the limits of its container."""
+
+import platform
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import psutil
+
+from asbuilt.package.workers import usable_cores
+from asbuilt.target import host
+
+GIB = 1 << 30
+
+
+@dataclass(frozen=True)
+class Machine:
+    os: str
+    arch: str
+    cores: int
+    memory: int
+
+    @classmethod
+    def here(cls) -> "Machine":
+        memory = min([psutil.virtual_memory().total, *memory_limits(Path("/"))])
+        return cls(host.system(), host.arch(), usable_cores(), memory)
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "os": self.os,
+            "arch": self.arch,
+            "system": platform.platform(),
+            "cores": self.cores,
+            "memory_bytes": self.memory,
+        }
+
+
+def memory_limits(root: Path) -> Iterator[int]:
+    """Those of this process's control group and the groups above it, which is how Docker and Slurm set one."""
+    try:
+        lines = (root / "proc/self/cgroup").read_text(errors="replace").splitlines()
+    except OSError:
+        return
+    for line in lines:
+        controllers, _, group = line.partition(":")[2].partition(":")
+        if controllers and "memory" not in controllers.split(","):
+            continue
+        mount, name = ("memory", "memory.limit_in_bytes") if controllers else ("", "memory.max")
+        relative = Path(group.lstrip("/"))
+        for folder in (relative, *relative.parents):
+            with suppress(OSError, ValueError):
+                yield int((root / "sys/fs/cgroup" / mount / folder / name).read_text())

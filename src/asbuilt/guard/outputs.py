@@ -1,0 +1,49 @@
+"""The files that one run made, as against those that an earlier run left."""
+
+import glob
+import os
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+_PACKAGE_SUFFIXES = (".whl", ".conda", ".tar.bz2")
+
+# The change time shows a file that was written again with its old date, as reproducible builds do.
+_Stamp = tuple[int, int, int, int]
+
+
+class Outputs:
+    """What a pattern matches. Make one before the run, and ask it afterwards."""
+
+    def __init__(self, pattern: str, folder: Path) -> None:
+        self.pattern = pattern
+        self._folder = folder
+        self._before = {file: stamp for match in self.matches() for file, stamp in _stamps(match)}
+
+    def matches(self) -> list[Path]:
+        names = glob.glob(os.path.expanduser(self.pattern), root_dir=self._folder, recursive=True)
+        return [self._folder / name for name in sorted(names)]
+
+    def new_files(self) -> list[Path]:
+        return list(dict.fromkeys(file for match in self.matches() for file in self._new_in(match)))
+
+    def new_artifacts(self) -> list[Path]:
+        """A folder of packages stands for its new packages. Any other counts whole, once a file in it is new."""
+        found: list[Path] = []
+        for match in self.matches():
+            if any(map(match.is_relative_to, found)):
+                continue
+            packages = [file for file in sorted(match.glob("*")) if file.name.lower().endswith(_PACKAGE_SUFFIXES)]
+            found += [path for path in packages or [match] if any(self._new_in(path))]
+        return found
+
+    def _new_in(self, path: Path) -> Iterator[Path]:
+        return (file for file, stamp in _stamps(path) if self._before.get(file) != stamp)
+
+
+def _stamps(path: Path) -> Iterator[tuple[Path, _Stamp]]:
+    files = (Path(folder, name) for folder, _, names in os.walk(path) for name in sorted(names))
+    for file in files if path.is_dir() else [path]:
+        with suppress(OSError):
+            status = file.stat()
+            yield file, (status.st_mtime_ns, status.st_ctime_ns, status.st_size, status.st_ino)

@@ -1,0 +1,93 @@
+"""The PyTorch that an extension is built against fits the target. Its files are read, never imported."""
+
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from asbuilt import text
+from asbuilt.errors import AsbuiltError
+from asbuilt.finding import Finding, Severity
+from asbuilt.guard.gpu_code import code_for
+from asbuilt.guard.gpu_toolkits import VENDORS
+from asbuilt.guard.preflight.outcome import Outcome, Plan, failure, problem
+from asbuilt.guard.programs import folders_in, which
+from asbuilt.guard.toolchain import Toolchain
+from asbuilt.package.environment import active_environment
+from asbuilt.target import Version, format_version, parse_version
+
+
+def check(plan: Plan) -> Outcome:
+    folder = _torch_folder(plan)
+    if folder is None:
+        message = "PyTorch is not installed here, so the one that the build will use is unknown"
+        remedy = "Install it and build with --no-build-isolation, or name its environment with --python."
+        return failure("not installed", message, Severity.UNCHECKED, remedy=remedy)
+    source = text.decode((folder / "version.py").read_bytes())
+    literals = dict(re.findall(r"""(?m)^(\w+)[ \t]*(?::[^=\n]+)?=[ \t]*(None|['"][^'"\n]*['"])""", source))
+    facts = {name: value[1:-1] if value != "None" else "" for name, value in literals.items()}
+    name = f"torch {facts.get('__version__', '')}".strip()
+    summary, accelerator = f"{name} ({folder})", plan.toolchain.target.accelerator
+    if accelerator not in VENDORS:
+        return Outcome(summary)
+    if "cuda" not in facts:
+        return failure(summary, f"{folder / 'version.py'} does not state a CUDA version", Severity.UNCHECKED)
+    built = {kind: _version(facts.get(key, "")) for kind, key in (("cuda", "cuda"), ("rocm", "hip"))}
+    findings = [*_same_toolkit(plan.toolchain, name, built), *_knows_architectures(plan, name, folder)]
+    return Outcome(summary, findings[:1])
+
+
+def _torch_folder(plan: Plan) -> Path | None:
+    environ = plan.toolchain.environ
+    if plan.python:
+        sites = active_environment(plan.python).site_folders
+    else:
+        # The build runs the Python on PATH, which need not be the one that runs asbuilt.
+        prefix = environ.get("PREFIX") if plan.toolchain.in_conda_build else None
+        sites = ()
+        with suppress(AsbuiltError):
+            sites = active_environment(prefix or which("python", environ) or which("python3", environ)).site_folders
+    first = [] if plan.python else folders_in(environ, "PYTHONPATH")
+    return next((site / "torch" for site in (*first, *sites) if (site / "torch" / "version.py").is_file()), None)
+
+
+def _version(value: str) -> Version:
+    match = re.match(r"[0-9]+\.[0-9]+", value)
+    return parse_version(match[0]) if match else ()
+
+
+def _same_toolkit(toolchain: Toolchain, name: str, built: dict[str, Version]) -> Iterator[Finding]:
+    target = toolchain.target
+    title, theirs = VENDORS[target.accelerator or ""].title, built[target.accelerator or ""]
+    ours = toolchain.gpu.version[:2] if toolchain.gpu and toolchain.gpu.serves(target) else (target.toolkit or ())[:2]
+    wanted = f"{title} {format_version(ours)}".strip()
+    remedy = f"Install a PyTorch that was built for {wanted}."
+    if not theirs:
+        found = next((VENDORS[kind].title for kind, version in built.items() if version), "the CPU only")
+        message = f"{name} was built for {found}, so the extension would get no {title} kernels"
+        yield problem(message, wanted=wanted, found=found, remedy=remedy)
+    elif ours != theirs[: len(ours)]:
+        found, is_major = f"{title} {format_version(theirs)}", ours[0] != theirs[0]
+        message = f"{name} was built with {found}, and " + (
+            f"cannot build extensions with {wanted}" if is_major else f"the extension would use {wanted}"
+        )
+        yield problem(
+            message, Severity.ERROR if is_major else Severity.WARNING, wanted=wanted, found=found, remedy=remedy
+        )
+
+
+def _knows_architectures(plan: Plan, name: str, folder: Path) -> Iterator[Finding]:
+    """cpp_extension has a fixed list. A CMake build does not go through it."""
+    module = folder / "utils" / "cpp_extension.py"
+    if not module.is_file() or (plan.folder / "CMakeLists.txt").is_file():
+        return
+    listing = re.search(r"supported_arches = \[([^\]]*)\]", text.decode(module.read_bytes()))
+    known = re.findall(r"\d+\.\d[af]?", listing[1]) if listing else []
+    asked = [f"{code.major}.{code.minor}{code.suffix}" for code in code_for(plan.toolchain.target).cuda]
+    if known and (unknown := [number for number in asked if number not in known]):
+        yield problem(
+            f"torch.utils.cpp_extension of {name} rejects the architecture {' '.join(unknown)}",
+            wanted=" ".join(asked),
+            found=" ".join(known),
+            remedy="Use a newer PyTorch, or change the target.",
+        )

@@ -1,0 +1,65 @@
+"""Find a tool as the build would, and ask it a short question."""
+
+import os
+import re
+import shlex
+import shutil
+import subprocess
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from asbuilt.guard.process_tree import ProcessTree
+
+Environ = Mapping[str, str]
+
+PATIENCE_SECONDS = 120
+_COMPLAINT = re.compile(r"error|fatal|cannot|not found|no such|wrong format|incompatible", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Answer:
+    ok: bool
+    output: str
+
+    @property
+    def complaint(self) -> str:
+        """The line that best says what went wrong."""
+        lines = [line.strip() for line in self.output.splitlines() if line.strip()]
+        return next(filter(_COMPLAINT.search, lines), lines[-1] if lines else "it printed nothing")[:300]
+
+
+def ask(command: Sequence[str | Path], environ: Environ, *, source: str = "", folder: Path | None = None) -> Answer:
+    """Run a tool with `source` as its input. A missing or hanging tool is an answer too."""
+    words = [which(str(command[0]), environ) or str(command[0]), *map(str, command[1:])]
+    pipe, english = subprocess.PIPE, {**environ, "LC_ALL": "C"}
+    with ProcessTree() as tree:
+        try:
+            child = tree.start(words, stdin=pipe, stdout=pipe, stderr=subprocess.STDOUT, env=english, cwd=folder)
+        except OSError as error:
+            return Answer(False, f"cannot run {words[0]}: {error.strerror}")
+        try:
+            output, _ = child.communicate(source.encode(), PATIENCE_SECONDS)
+        except subprocess.TimeoutExpired:
+            tree.end()
+            return Answer(False, f"{words[0]} gave no answer in {PATIENCE_SECONDS} s")
+    return Answer(child.returncode == 0, output.decode(errors="replace"))
+
+
+def which(name: str, environ: Environ) -> str | None:
+    found = shutil.which(name, path=environ.get("PATH", os.defpath))
+    return os.path.abspath(found) if found else None
+
+
+def words_of(value: str) -> list[str]:
+    """Split a variable such as CC or CFLAGS, which may also be one path with spaces in it."""
+    if os.path.isfile(value):
+        return [value]
+    try:
+        return shlex.split(value.replace("\\", "\\\\") if os.name == "nt" else value)
+    except ValueError:
+        return value.split()
+
+
+def folders_in(environ: Environ, *names: str) -> list[Path]:
+    return [Path(entry) for name in names for entry in environ.get(name, "").split(os.pathsep) if entry]

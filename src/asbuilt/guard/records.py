@@ -1,0 +1,65 @@
+"""Where a build's logs and report are kept, and the summary of several builds."""
+
+import json
+import os
+import re
+import tempfile
+import time
+from collections.abc import Sequence
+from pathlib import Path
+
+from asbuilt.finding import Report
+from asbuilt.report import build as build_report
+from asbuilt.report.terminal import Terminal
+
+USUAL_FOLDER = Path(".asbuilt")
+
+_FILES = ("build.log", "test.log", "report.json", "report.txt")
+
+
+def make_usual_folder(folder: Path) -> None:
+    """It hides itself from git, so that the checkout stays clean."""
+    folder.mkdir(exist_ok=True)
+    if not (folder / ".gitignore").exists():
+        (folder / ".gitignore").write_text("*\n")
+
+
+def new_watch_log() -> Path:
+    """A name of its own, since one script may watch several commands."""
+    name = f"watch-{time.strftime('%Y%m%d-%H%M%S')}-"
+    try:
+        make_usual_folder(USUAL_FOLDER)
+        descriptor, path = tempfile.mkstemp(".log", name, USUAL_FOLDER)
+        path = os.path.relpath(path)
+    except OSError:
+        descriptor, path = tempfile.mkstemp(".log", f"asbuilt-{name}")
+    os.close(descriptor)
+    return Path(path)
+
+
+def folder_name(name: str) -> str:
+    return re.sub(r"[^\w.+-]|^\.", "_", name)[:200] or "_"
+
+
+def clear(folder: Path) -> None:
+    """An earlier run's report must not stand for a run that never finishes."""
+    folder.mkdir(parents=True, exist_ok=True)
+    for name in _FILES:
+        (folder / name).unlink(missing_ok=True)
+
+
+def write(report: Report, folder: Path) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / "report.json").write_text(json.dumps(report.to_json(), indent=2) + "\n", encoding="utf-8")
+    with (folder / "report.txt").open("w", encoding="utf-8", errors="backslashreplace") as file:
+        build_report.render_build(report, Terminal(file), verbose=True)
+
+
+def combined(reports: Sequence[Report], not_run: Sequence[str]) -> Report:
+    builds = [report.to_json() for report in reports]
+    return Report(
+        tuple(subject for report in reports for subject in report.subjects),
+        tuple(finding for report in reports for finding in report.findings),
+        reports[0].strict,
+        {"builds": builds, "not_run": list(not_run)},
+    )

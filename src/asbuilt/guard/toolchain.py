@@ -1,0 +1,133 @@
+"""The tools that a build of one target would use on this machine. Each is looked for once, when it is needed."""
+
+import os
+import re
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+
+from asbuilt import text
+from asbuilt.guard import gpu_toolkits
+from asbuilt.guard.compilers import Compiler, identify
+from asbuilt.guard.gpu_toolkits import VENDORS, GpuToolkit
+from asbuilt.guard.machine import Machine
+from asbuilt.guard.programs import Environ, ask, folders_in, which, words_of
+from asbuilt.target import Target
+
+_LANGUAGES = {"CC": ("c", "CFLAGS", "cc", "gcc"), "CXX": ("c++", "CXXFLAGS", "c++", "g++")}
+_BUILD_FILES = ("setup.py", "pyproject.toml", "CMakeLists.txt", "Makefile", "meson.build")
+_USES_TORCH = re.compile(r"cpp_extension|find_package\s*\(\s*Torch\b|^\s*(import|from) torch\b", re.I | re.M)
+
+
+@dataclass(frozen=True, eq=False)
+class Toolchain:
+    target: Target
+    profile: str
+    environ: Environ
+    machine: Machine = field(default_factory=Machine.here)
+
+    @property
+    def os(self) -> str:
+        return self.target.os or self.machine.os
+
+    @cached_property
+    def arch(self) -> str:
+        """A target that names no CPU takes that of CC, which may be a cross compiler."""
+        if not self.target.arch and (named := words_of(self.environ.get("CC", ""))):
+            return identify(named, "c", self.environ).arch or self.machine.arch
+        return self.target.arch or self.machine.arch
+
+    @property
+    def is_foreign(self) -> bool:
+        """The target is for another operating system, whose paths this machine cannot tell."""
+        return self.os != self.machine.os
+
+    @property
+    def is_cross(self) -> bool:
+        return not self.is_foreign and self.arch != self.machine.arch
+
+    @property
+    def in_conda_build(self) -> bool:
+        return self.environ.get("CONDA_BUILD") == "1"
+
+    @cached_property
+    def prefixes(self) -> list[Path]:
+        """The environments that libraries are installed in. In a conda build, CONDA_PREFIX holds only the tools."""
+        names = ("PREFIX",) if self.in_conda_build else ("CONDA_PREFIX", "VIRTUAL_ENV")
+        return folders_in(self.environ, "CMAKE_PREFIX_PATH", *names)
+
+    @cached_property
+    def cc(self) -> Compiler:
+        return self._compiler("CC")
+
+    @cached_property
+    def cxx(self) -> Compiler:
+        return self._compiler("CXX")
+
+    @cached_property
+    def gpu(self) -> GpuToolkit | None:
+        return gpu_toolkits.choose(self.target, self.environ) if self.target.accelerator in VENDORS else None
+
+    @cached_property
+    def stub_folders(self) -> list[Path]:
+        if self.target.accelerator != "cuda" or self.os != "linux" or self.is_foreign:
+            return []
+        roots = [self.gpu.root] if self.gpu and self.gpu.root and self.gpu.serves(self.target) else []
+        roots += folders_in(self.environ, *VENDORS["cuda"].root_variables) + self.prefixes
+        return gpu_toolkits.stub_folders([root.absolute() for root in roots], self.arch)
+
+    @cached_property
+    def nvcc_host(self) -> tuple[str, Compiler]:
+        """The compiler that nvcc hands host code to, and the variable that chooses it. That is seldom CXX."""
+        variable = "CC" if self.profile == "extension" else "CUDAHOSTCXX"
+        flags = " ".join(self.environ.get(name, "") for name in ("NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS"))
+        in_flags = re.findall(r"(?:-ccbin|--compiler-bindir)[= ]\s*(\S+)", flags)
+        named = self.environ.get(variable) or (in_flags[-1] if in_flags else self.environ.get("NVCC_CCBIN"))
+        if self.profile == "pytorch" and self.cxx.family == "clang":
+            return "CXX", self.cxx
+        if not named and self.is_cross:
+            return variable, self.cxx
+        default = "cl" if self.os == "windows" else "gcc"
+        if named and os.path.isdir(named):
+            named = os.path.join(named, default)
+        return variable, identify(words_of(named or default), "c++", self.environ)
+
+    def to_json(self) -> dict[str, str]:
+        """Each tool that was found, as its name and version."""
+        found = {name: str(tool) for name, tool in (("cc", self.cc), ("c++", self.cxx)) if not tool.fault}
+        if self.gpu and not self.gpu.fault:
+            found[self.gpu.vendor.compiler] = str(self.gpu)
+        for name in ("cmake", "ninja"):
+            if which(name, self.environ):
+                version = re.search(r"\d+(\.\d+)+", ask([name, "--version"], self.environ).output)
+                found |= {name: f"{name} {version[0]}"} if version else {}
+        return found
+
+    def _compiler(self, variable: str) -> Compiler:
+        language, flags_variable, native, gnu = _LANGUAGES[variable]
+        flags = words_of(self.environ.get(flags_variable, ""))
+        if self.environ.get(variable, "").strip():
+            command = words_of(self.environ[variable])
+        elif self.is_cross and self.os == "linux":
+            cpu = "powerpc64le" if self.arch == "ppc64le" else self.arch
+            names = [f"{cpu}-{vendor}linux-gnu-{gnu}" for vendor in ("", "conda-", "unknown-", "none-")]
+            command = [next((name for name in names if which(name, self.environ)), names[0])]
+        elif self.machine.os == "windows":
+            command = ["cl"]
+        else:
+            command = [native if which(native, self.environ) else gnu]
+        if self.is_cross and self.os == "macos":
+            flags += ["-arch", apple_arch(self.arch)]
+        return identify(command, language, self.environ, flags)
+
+
+def apple_arch(arch: str) -> str:
+    return "arm64" if arch == "aarch64" else arch
+
+
+def guess_profile(folder: Path) -> str:
+    """From the build files in a source folder. With none to go by, it is PyTorch's."""
+    files = [folder / name for name in _BUILD_FILES if (folder / name).is_file()]
+    if not files or ((folder / "aten").is_dir() and (folder / "c10").is_dir()):
+        return "pytorch"
+    return "extension" if any(_USES_TORCH.search(text.decode(file.read_bytes())) for file in files) else "cmake"

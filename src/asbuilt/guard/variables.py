@@ -1,0 +1,217 @@
+"""The environment variables that make a build produce its target.
+
+Those that say what to build follow from the target alone. Those that say where things are come from the machine.
+"""
+
+import os
+import shlex
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from asbuilt.errors import AsbuiltError
+from asbuilt.guard import libraries
+from asbuilt.guard.gpu_code import GpuCode, code_for, require_architecture
+from asbuilt.guard.gpu_toolkits import VENDORS
+from asbuilt.guard.programs import Environ
+from asbuilt.guard.toolchain import Toolchain, apple_arch
+from asbuilt.target import Target, format_version
+from asbuilt.text import listed
+
+# By token: PyTorch's BLAS, and the BLA_VENDOR of CMake's FindBLAS. Both mind the letter case.
+BLAS_SPELLINGS = {
+    "mkl": ("MKL", "Intel10_64lp"),
+    "openblas": ("OpenBLAS", "OpenBLAS"),
+    "accelerate": ("vecLib", "Apple"),
+    "flexiblas": ("FlexiBLAS", "FlexiBLAS"),
+    "blis": ("BLIS", "FLAME"),
+    "nvpl": ("NVPL", "NVPL"),
+    "generic": ("Generic", "Generic"),
+}
+FEATURE_SWITCHES = {
+    "onednn": "USE_MKLDNN",
+    "acl": "USE_MKLDNN_ACL",
+    "cudnn": "USE_CUDNN",
+    "nccl": "USE_NCCL",
+    "magma": "USE_MAGMA",
+    "openmp": "USE_OPENMP",
+    "cxx11abi": "_GLIBCXX_USE_CXX11_ABI",
+}
+
+
+@dataclass
+class Variables:
+    environ: Environ
+    values: dict[str, str] = field(default_factory=dict)
+    # For a variable that was extended and not replaced, only what was added to the caller's value.
+    added: dict[str, str] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+
+    def set(self, **values: object) -> None:
+        self.values |= {name: str(int(value) if isinstance(value, bool) else value) for name, value in values.items()}
+
+    def default(self, **values: object) -> None:
+        self.set(**{name: value for name, value in values.items() if not self.environ.get(name)})
+
+    def extend(self, name: str, entries: Sequence[str], separator: str = " ") -> None:
+        """Add after the caller's entries, and only once, however often the result is applied."""
+        current = self.values.get(name, self.environ.get(name, "")).strip(separator)
+        for entry in entries:
+            if separator + entry + separator not in separator + current + separator:
+                current = separator.join(filter(None, (current, entry)))
+        if entries:
+            self.values[name] = current
+            self.added[name] = separator.join(filter(None, (self.added.get(name), *entries)))
+
+    def define(self, **definitions: str) -> None:
+        """Set CMake variables that no environment variable stands for, in place of earlier values."""
+        current = self.values.get("CMAKE_ARGS", self.environ.get("CMAKE_ARGS", ""))
+        replaced = tuple(f"-D{name}{end}" for name in definitions for end in "=:")
+        self.values["CMAKE_ARGS"] = " ".join(word for word in current.split(" ") if not word.startswith(replaced))
+        self.extend("CMAKE_ARGS", [f"-D{name}={value}" for name, value in definitions.items()])
+
+
+def variables_for(toolchain: Toolchain) -> Variables:
+    target = toolchain.target
+    require_architecture(target)
+    variables, code = Variables(toolchain.environ), code_for(target)
+    {"pytorch": _pytorch, "extension": _extension, "cmake": _cmake}[toolchain.profile](variables, toolchain, code)
+    if target.macos:
+        variables.set(MACOSX_DEPLOYMENT_TARGET=format_version((*target.macos, 0)[: max(2, len(target.macos))]))
+    if target.accelerator in VENDORS and not toolchain.is_foreign:
+        _toolkit_location(variables, toolchain)
+        _stubs(variables, toolchain)
+    if toolchain.is_cross:
+        _cross(variables, toolchain)
+    return variables
+
+
+def _pytorch(variables: Variables, toolchain: Toolchain, code: GpuCode) -> None:
+    target = toolchain.target
+    if target.accelerator:
+        variables.set(USE_CUDA=target.accelerator == "cuda", USE_ROCM=target.accelerator == "rocm", USE_XPU=False)
+    _torch_architectures(variables, toolchain, code)
+    if target.accelerator == "rocm":
+        variables.notes.append("run tools/amd_build/build_amd.py before the build, to turn the sources into HIP")
+    if target.blas:
+        variables.set(BLAS=BLAS_SPELLINGS[target.blas][0])
+    elif forbidden := sorted(target.forbidden.intersection(BLAS_SPELLINGS)):
+        variables.notes.append(f"no variable rules out {listed(forbidden)}; name the BLAS to use in the target")
+    for feature, switch in FEATURE_SWITCHES.items():
+        if feature in target.features | target.forbidden:
+            variables.set(**{switch: feature in target.features})
+    if "nccl" in target.features:
+        variables.set(USE_DISTRIBUTED=True)
+    if "acl" in target.features:
+        _acl(variables, toolchain)
+
+
+def _acl(variables: Variables, toolchain: Toolchain) -> None:
+    if "onednn" in toolchain.target.forbidden:
+        raise AsbuiltError("PyTorch uses ACL only through oneDNN, so it cannot be built with both acl and no_onednn")
+    variables.set(USE_MKLDNN=True)
+    acl = libraries.LIBRARIES["acl"]
+    if not toolchain.environ.get("ACL_ROOT_DIR"):
+        roots = libraries.roots_of(acl, toolchain)
+        if root := next((root for root in roots if any(root.glob("lib*/libarm_compute.*"))), None):
+            variables.set(ACL_ROOT_DIR=root)
+        else:
+            variables.notes.append(f"{acl.title} was not found; set ACL_ROOT_DIR to its folder")
+
+
+def _extension(variables: Variables, toolchain: Toolchain, code: GpuCode) -> None:
+    target = toolchain.target
+    if target.accelerator:
+        # Left to themselves, most extensions build their kernels only if the build machine has a GPU.
+        variables.set(FORCE_CUDA=target.accelerator != "cpu", FORCE_ONLY_CPU=target.accelerator == "cpu")
+        variables.set(USE_CUDA=target.accelerator == "cuda", USE_ROCM=target.accelerator == "rocm")
+    _torch_architectures(variables, toolchain, code)
+    if code.cuda:
+        variables.set(CUDAARCHS=code.cmake_list())
+    _note_unswitched(variables, target, "an extension takes these from PyTorch or its own options", target.blas)
+
+
+def _torch_architectures(variables: Variables, toolchain: Toolchain, code: GpuCode) -> None:
+    if code.hip:
+        variables.set(PYTORCH_ROCM_ARCH=";".join(code.hip))
+    if not code.cuda:
+        return
+    variables.set(TORCH_CUDA_ARCH_LIST=code.torch_list())
+    version, found = toolchain.target.toolkit or (), toolchain.gpu
+    if len(version) < 2 and found and found.serves(toolchain.target):
+        version = found.version
+    if len(version) >= 2:
+        variables.set(CUDA_VERSION=format_version(version[:2]))
+    if bare := sorted(code.ptx - code.sass):
+        names = listed(arch.sass_name for arch in bare)
+        variables.notes.append(f"PyTorch cannot ask for PTX alone, so {names} is compiled too")
+
+
+def _cmake(variables: Variables, toolchain: Toolchain, code: GpuCode) -> None:
+    target = toolchain.target
+    if target.accelerator:
+        # No standard switch exists. This one is for projects that read the same name as PyTorch.
+        variables.set(USE_CUDA=target.accelerator == "cuda")
+    if code.cuda:
+        variables.set(CUDAARCHS=code.cmake_list())
+    if code.hip:
+        variables.define(CMAKE_HIP_ARCHITECTURES=";".join(code.hip), GPU_TARGETS=";".join(code.hip))
+    if target.blas:
+        variables.set(BLA_VENDOR=BLAS_SPELLINGS[target.blas][1])
+    if "cxx11abi" in target.features | target.forbidden:
+        variables.extend("CXXFLAGS", [f"-D_GLIBCXX_USE_CXX11_ABI={int('cxx11abi' in target.features)}"])
+    _note_unswitched(variables, target, "CMake has no standard switch, so pass the project's own", None, "cxx11abi")
+
+
+def _note_unswitched(variables: Variables, target: Target, why: str, blas: str | None, handled: str = "") -> None:
+    tokens = [blas, *sorted(target.features - {handled}), *(f"no_{n}" for n in sorted(target.forbidden - {handled}))]
+    if any(tokens):
+        variables.notes.append(f"nothing is set for {listed(filter(None, tokens), 20)}: {why}")
+
+
+def _toolkit_location(variables: Variables, toolchain: Toolchain) -> None:
+    target, found = toolchain.target, toolchain.gpu
+    if found is None or found.root is None or not found.serves(target):
+        wanted = f"{VENDORS[target.accelerator or ''].title} {format_version(target.toolkit or ())}".strip()
+        instead = f": {found.fault or f'there is {found}'}" if found else ""
+        variables.notes.append(f"no variable says where {wanted} is, since it was not found{instead}")
+    elif toolchain.in_conda_build:
+        # The toolkit is spread over two prefixes, and the compiler's activation script has told the build so.
+        return
+    elif target.accelerator == "rocm":
+        variables.default(ROCM_PATH=found.root, ROCM_HOME=found.root)
+    else:
+        own = found.root / "bin" / os.path.basename(found.command[0])
+        variables.default(CUDACXX=own if own.is_file() else found.command[0])
+        variables.default(CUDA_HOME=found.root, CUDA_PATH=found.root)
+        if not (found.root / "conda-meta").is_dir():
+            variables.default(CUDAToolkit_ROOT=found.root)
+
+
+def _stubs(variables: Variables, toolchain: Toolchain) -> None:
+    """CMake leaves a folder that the linker searches by itself out of RPATH, and keeps every other entry."""
+    folders = list(map(str, toolchain.stub_folders))
+    variables.extend("LIBRARY_PATH", folders, os.pathsep)
+    if toolchain.is_cross:
+        # A cross compiler does not read LIBRARY_PATH.
+        variables.extend("LDFLAGS", [shlex.quote(f"-L{folder}") for folder in folders])
+
+
+def _cross(variables: Variables, toolchain: Toolchain) -> None:
+    if toolchain.os == "macos":
+        variables.set(
+            CMAKE_OSX_ARCHITECTURES=apple_arch(toolchain.arch), ARCHFLAGS=f"-arch {apple_arch(toolchain.arch)}"
+        )
+    if toolchain.os != "linux":
+        return
+    variables.default(CC=toolchain.cc.name, CXX=toolchain.cxx.name, _PYTHON_HOST_PLATFORM=f"linux-{toolchain.arch}")
+    if toolchain.target.accelerator == "cuda":
+        variables.default(CUDAHOSTCXX=toolchain.cxx.program)
+    if toolchain.profile != "pytorch":
+        variables.define(CMAKE_SYSTEM_NAME="Linux", CMAKE_SYSTEM_PROCESSOR=toolchain.arch)
+        return
+    # PyTorch passes these on to CMake. The last two answer a probe that cannot run on this CPU.
+    variables.set(CMAKE_SYSTEM_NAME="Linux", CMAKE_SYSTEM_PROCESSOR=toolchain.arch)
+    variables.set(COMPILER_WORKS_EXITCODE=0, COMPILER_WORKS_EXITCODE__TRYRUN_OUTPUT="")
+    if "CUDA_HOME" in variables.values or toolchain.environ.get("CUDA_HOME"):
+        variables.default(CUDA_TOOLKIT_ROOT=variables.values.get("CUDA_HOME") or toolchain.environ["CUDA_HOME"])
+    variables.notes.append("a cross build of PyTorch also needs a protoc that runs on this machine")

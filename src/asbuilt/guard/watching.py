@@ -1,0 +1,161 @@
+"""`watch`: keep a command's log, stop it at the first line that contradicts the target, and say why it failed."""
+
+import os
+import shutil
+import signal
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from asbuilt.errors import InputError
+from asbuilt.finding import Finding, Report, Severity, Subject
+from asbuilt.guard import records, running
+from asbuilt.guard.commands import Command, pip_hides_output, shown
+from asbuilt.guard.programs import Environ
+from asbuilt.guard.running import Ending
+from asbuilt.guard.secrets import Secrets
+from asbuilt.logs import Cause, Watcher, explain_file
+from asbuilt.report.build import duration
+from asbuilt.target import Target
+from asbuilt.text import listed
+
+
+@dataclass(frozen=True)
+class Watched:
+    command: str
+    log: Path
+    ending: Ending
+    # What contradicted the target, then what made the command fail.
+    causes: tuple[Cause, ...] = ()
+    log_fault: str | None = None
+
+    def findings(self, subject: str) -> Iterator[Finding]:
+        for cause in self.causes:
+            yield replace(cause.to_finding(str(self.log)), subject=subject)
+        ending, log = self.ending, (str(self.log),)
+        if ending.stopped == "timeout":
+            message = f"the command was ended at its time limit, after {duration(ending.seconds)}"
+            remedy = "The end of the log shows what it was doing. If that was progress, raise --timeout."
+            yield Finding("timeout", Severity.ERROR, message, subject, log, remedy=remedy)
+        elif ending.signal:
+            message = f"the command was ended on {_signal_name(ending.signal)}"
+            yield Finding("interrupted", Severity.ERROR, message, subject, log)
+        elif ending.exit_code and not self.causes:
+            remedy = "Read the end of the log."
+            if ending.exit_code in (-9, 137):
+                remedy = "A kill that leaves no message is most often for lack of memory; try fewer jobs."
+            message = f"the command {self.summary}, and its log shows no known cause"
+            yield Finding("unknown", Severity.ERROR, message, subject, log, remedy=remedy)
+        if ending.survivors:
+            message = f"these processes could not be ended: {listed(map(str, ending.survivors))}"
+            yield Finding("watch", Severity.WARNING, message, subject)
+        if self.log_fault:
+            yield Finding("watch", Severity.WARNING, f"the log is incomplete: {self.log_fault}", subject, log)
+
+    @property
+    def summary(self) -> str:
+        code, stopped = self.ending.exit_code, self.ending.stopped
+        if code is not None:
+            return f"died of {_signal_name(-code)}" if code < 0 else f"exited with {code}"
+        if stopped == "cause" and self.causes:
+            return f"was stopped at line {self.causes[0].line:,}"
+        return "ran out of time" if stopped == "timeout" else "was interrupted"
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "command": self.command,
+            "exit_code": self.ending.exit_code,
+            "stopped": self.ending.stopped,
+            "signal": self.ending.signal,
+            "seconds": round(self.ending.seconds, 3),
+            "summary": self.summary,
+            "log": str(self.log),
+            "cause": self.causes[0].to_json() if self.causes else None,
+        }
+
+
+def watch(
+    command: Command, target: Target | None, log: Path | None, *, keep_going: bool, timeout: float | None
+) -> Report:
+    """The whole of `asbuilt watch`."""
+    watched = run_watched(command, target, log or records.new_watch_log(), keep_going=keep_going, timeout=timeout)
+    findings = list(watched.findings("watch"))
+    if pip_hides_output(command, os.environ):
+        message = "pip prints a build's output only with -v, so none of it was held to the target"
+        findings.append(Finding("watch", Severity.UNCHECKED, message, "watch", remedy="Pass -v to pip."))
+    report = Report((Subject("watch", str(target or "")),), tuple(findings), extra=watched.to_json())
+    return Secrets(os.environ).report(report)
+
+
+def run_watched(
+    command: Command,
+    target: Target | None,
+    log: Path,
+    *,
+    environ: Environ | None = None,
+    folder: Path | None = None,
+    keep_going: bool = False,
+    timeout: float | None = None,
+    is_build: bool = True,
+    secrets: Secrets | None = None,
+) -> Watched:
+    """A command that is no build, such as a test run, is not held to the target, but is explained if it fails."""
+    watcher = Watcher(target) if is_build else None
+    causes: list[Cause] = []
+    with _Log(log) as kept:
+
+        def consume(data: bytes) -> bool:
+            text = secrets.stream(data) if secrets else data
+            kept.write(text)
+            if watcher and not causes:
+                cause = (watcher.feed(text) if text else None) or (None if data else watcher.close())
+                causes.extend([cause] if cause else [])
+            return bool(causes) and not keep_going
+
+        ending = running.run(command, consume, environ=environ, folder=folder, timeout=timeout)
+    if ending.exit_code and log.is_file():
+        cause = explain_file(log, target if is_build else None, failed=True)
+        if cause and all(cause.line != other.line and cause.kind != other.kind for other in causes):
+            causes.append(cause)
+    return Watched(shown(command), log, ending, tuple(causes), kept.fault)
+
+
+def _signal_name(number: int) -> str:
+    try:
+        return signal.Signals(number).name
+    except ValueError:
+        return f"signal {number}"
+
+
+class _Log:
+    """A full disk costs the rest of the log, not the build."""
+
+    def __init__(self, path: Path) -> None:
+        self.fault: str | None = None
+        self._path = path
+        try:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            self._file = path.open("w+b", buffering=0)
+        except OSError as error:
+            raise InputError(path, f"the log cannot be written: {(error.strerror or str(error)).lower()}") from None
+
+    def __enter__(self) -> "_Log":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        # A build may begin with `git clean` or `rm -rf build`. The open file still holds everything.
+        with self._file, suppress(OSError):
+            if not self._path.exists():
+                self._path.parent.mkdir(parents=True, exist_ok=True)
+                self._file.seek(0)
+                with self._path.open("wb") as restored:
+                    shutil.copyfileobj(self._file, restored)
+
+    def write(self, data: bytes) -> None:
+        try:
+            while data and not self.fault:
+                data = data[self._file.write(data) :]
+        except OSError as error:
+            self.fault = (error.strerror or str(error)).lower()
