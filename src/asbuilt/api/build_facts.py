@@ -1,0 +1,305 @@
+"""What a package that this interpreter would import was built with, kept between runs."""
+
+import hashlib
+import json
+import os
+import platform
+import sys
+import time
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
+from dataclasses import asdict, dataclass, field, replace
+from importlib import metadata, util
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import asbuilt
+from asbuilt.errors import InputError
+from asbuilt.finding import Finding, Severity
+from asbuilt.target import BLAS_NAMES, FEATURES, Condition, ConditionError, CudaArch, Target, normal_arch
+from asbuilt.target.expressions import Comparison, Expression, Has, Junction, Not
+
+if TYPE_CHECKING:
+    from asbuilt.api.inputs import Group
+    from asbuilt.checks import Case
+    from asbuilt.package import Workers
+
+# The rules that compare a build with a target. The others ask whether it loads, which the tests will show.
+TARGET_RULES = ("platform", "accelerator", "gpu-arch", "cuda-version", "driver", "blas", "feature", "os-floor")
+_ACCELERATORS = ("cpu", "cuda", "rocm")
+_SYSTEMS = {"linux": "linux", "darwin": "macos", "win32": "windows"}
+
+
+@dataclass(frozen=True)
+class BuildFacts:
+    name: str | None
+    target: Target
+    # Every BLAS that the audit would accept for it: `generic`, and the one installed behind that name.
+    blas: tuple[str, ...] = ()
+    # The words that its files neither show nor rule out, each with the reason.
+    unknown: Mapping[str, str] = field(default_factory=dict)
+    # Where its own version strings disagree with its binaries.
+    misreports: tuple[str, ...] = ()
+    # What the audit finds against the target that was asked for.
+    findings: tuple[Finding, ...] = ()
+
+    @classmethod
+    def of_no_package(cls, why: str) -> "BuildFacts":
+        unknown = dict.fromkeys((*_ACCELERATORS, *BLAS_NAMES, *FEATURES, "glibc"), why)
+        return cls(None, _on_this_interpreter(Target()), unknown=unknown)
+
+    def holds(self, condition: Condition) -> bool:
+        """Raises ConditionError if the answer hangs on something that is not known."""
+        try:
+            return self._decide(condition._expression)
+        except ConditionError as error:
+            raise ConditionError(f"cannot decide '{condition}': {error}") from None
+
+    def _decide(self, expression: Expression) -> bool:
+        if isinstance(expression, Not):
+            return not self._decide(expression.operand)
+        if isinstance(expression, Junction):
+            settling, doubt = expression.word == "or", None
+            for operand in expression.operands:
+                try:
+                    if self._decide(operand) == settling:
+                        return settling
+                except ConditionError as error:
+                    doubt = doubt or error
+            if doubt:
+                raise doubt
+            return not settling
+        for word in filter(None, _words_asked(expression)):
+            if word in self.unknown:
+                raise ConditionError(f"'{word}' is not known, since {self.unknown[word]}")
+        whole = replace(self.target, features=self.target.features.union(self.blas))
+        return any(expression.holds(replace(whole, blas=name), sys.version_info[:3]) for name in self.blas or [None])
+
+    def to_json(self) -> dict[str, Any]:
+        target = self.target
+        codes = {"sass": list(map(str, target.sass)), "ptx": list(map(str, target.ptx))}
+        fields = {**vars(target), **codes, "features": sorted(target.features), "forbidden": []}
+        findings = [{**asdict(finding), "severity": finding.severity.value} for finding in self.findings]
+        return {**vars(self), "target": fields, "unknown": dict(self.unknown), "findings": findings}
+
+    @classmethod
+    def from_json(cls, data: Mapping[str, Any]) -> "BuildFacts":
+        fields = _tupled(data["target"])
+        fields |= {key: tuple(map(CudaArch.parse, fields[key])) for key in ("sass", "ptx")}
+        fields |= {key: frozenset(fields[key]) for key in ("features", "forbidden")}
+        findings = [Finding(**_tupled({**one, "severity": Severity(one["severity"])})) for one in data["findings"]]
+        return cls(**_tupled({**data, "target": Target(**fields), "findings": findings}))
+
+
+def _tupled(data: Mapping[str, Any]) -> dict[str, Any]:
+    return {key: tuple(value) if isinstance(value, list) else value for key, value in data.items()}
+
+
+def _words_asked(expression: Expression) -> list[str | None]:
+    if isinstance(expression, Comparison):
+        return ["cuda" if expression.subject in ("sm", "driver") else expression.subject]
+    if isinstance(expression, Has):
+        wanted = expression.wanted
+        return [wanted.accelerator, wanted.blas, *sorted(wanted.features | wanted.forbidden)]
+    return []
+
+
+def _on_this_interpreter(target: Target) -> Target:
+    """A pure or universal package runs as whatever the interpreter was built for."""
+    return replace(
+        target, os=target.os or _SYSTEMS.get(sys.platform), arch=target.arch or normal_arch(platform.machine())
+    )
+
+
+def build_facts(name: str, asked: Target | None = None, *, use_cache: bool = True) -> BuildFacts:
+    """`name` is a distribution, an importable name, or a path with a slash in it. Nothing of it is imported."""
+    record, folder = _locate(name)
+    # The same name means another build in another environment, or with other libraries in reach.
+    question = [asbuilt.__version__, sys.prefix, name, str(record), str(folder), str(asked or "")]
+    if library_path := os.environ.get("LD_LIBRARY_PATH"):
+        question += map(os.path.abspath, library_path.split(":"))
+    entry = _cache_entry(question) if use_cache else None
+    if entry and (facts := _recall(entry)):
+        return facts
+    started = time.time_ns()
+    facts, paths = _read(name, record, folder, asked)
+    if entry:
+        _remember(entry, facts, sorted({*paths, *_own_files()}), started)
+    return facts
+
+
+def _locate(name: str) -> tuple[Path | None, Path | None]:
+    """The folder on sys.path that holds its record, or else the place of files that no record lists."""
+    if "/" in name or os.sep in name:
+        return None, Path(name).absolute()
+    try:
+        distribution = metadata.distribution(name)
+    except (metadata.PackageNotFoundError, ValueError):
+        return None, _import_location([name])
+    home = Path(str(distribution.locate_file(""))).resolve()
+    origin = (distribution.read_text("direct_url.json") or "").replace(" ", "")
+    if '"editable":true' in origin or distribution.read_text("SOURCES.txt"):
+        tops = (distribution.read_text("top_level.txt") or "").split()
+        folder = _import_location([name.replace("-", "_"), *tops])
+        if folder and folder.parent.name not in ("site-packages", "dist-packages"):
+            return None, folder
+    return home, None
+
+
+def _import_location(modules: Iterable[str]) -> Path | None:
+    for module in filter(str.isidentifier, modules):
+        with suppress(ImportError, ValueError):
+            # A folder with no __init__.py, such as a recipe's `pytorch`, has no location and is passed over.
+            if (spec := util.find_spec(module)) and spec.has_location and spec.origin:
+                origin = Path(spec.origin).absolute()
+                return origin.parent if spec.submodule_search_locations else origin
+    return None
+
+
+def _open(name: str, home: Path | None, folder: Path | None, workers: "Workers") -> "Group":
+    from asbuilt.api.inputs import Group
+    from asbuilt.package import open_package
+    from asbuilt.package.environment import Environment, active_environment
+
+    environment = active_environment(sys.executable)
+    if home and home not in environment.site_folders:
+        environment = Environment(home, (home, *environment.site_folders))
+    if folder:
+        return Group((open_package(folder, workers),), environment)
+    if distribution := environment.find(name):
+        return Group((distribution.read(workers),), environment)
+    raise InputError(name, f"no package of that name is installed for {sys.executable}")
+
+
+def _read(name: str, home: Path | None, folder: Path | None, asked: Target | None) -> tuple[BuildFacts, list[str]]:
+    """The facts, and every path whose change could change them."""
+    from asbuilt.checks import Case, run_rules
+    from asbuilt.package import Workers
+
+    with Workers(None) as workers:
+        group = _open(name, home, folder, workers)
+    case = Case.at(group.site(), group.packages[0], asked)
+    evidence = case.evidence
+    facts = BuildFacts(
+        case.package.label,
+        _on_this_interpreter(evidence.as_target()),
+        tuple(dict.fromkeys(evidence.blas + (evidence.installed_blas if "generic" in evidence.blas else ()))),
+        _unknown(case),
+        tuple(f.message for f in run_rules(case, ["declared-version"]) if f.severity is Severity.ERROR),
+        tuple(run_rules(case, ("corrupt", *TARGET_RULES)) if asked else ()),
+    )
+    return facts, [os.fspath(path) for path in _sources(group, case)]
+
+
+def _unknown(case: "Case") -> dict[str, str]:
+    from asbuilt.checks.feature import _why_unknown
+
+    evidence, hidden = case.evidence, _why_hidden(case)
+    doubts = {name: _why_unknown(case, name) or hidden for name in FEATURES if name not in evidence.tokens}
+    if evidence.uses_new_string_abi is False:
+        del doubts["cxx11abi"]
+    if not evidence.blas:
+        doubts |= dict.fromkeys(BLAS_NAMES, hidden)
+    elif "generic" in evidence.blas and not evidence.installed_blas:
+        why = "it links the generic BLAS names, and what stands behind them was not recognised"
+        doubts |= {name: why for name in BLAS_NAMES if name not in evidence.blas}
+    if not evidence.accelerators:
+        elsewhere = evidence.kernels_may_lie_in
+        why_not = hidden or (elsewhere and f"its device code may lie in {elsewhere}, which was not found")
+        for name in ("cuda", "rocm"):
+            doubts[name] = f"it may load {name} at run time" if evidence.use_of(name) else why_not
+        doubts["cpu"] = doubts["cuda"] or doubts["rocm"]
+    return {word: why for word, why in doubts.items() if why}
+
+
+def _why_hidden(case: "Case") -> str | None:
+    """Why finding nothing proves nothing. In an environment the audit calls a library missing, and not unseen."""
+    from asbuilt.checks.loader.loading import Role
+    from asbuilt.checks.loader.supply import Supply
+    from asbuilt.package.libraries import family_name
+
+    contents, loading = case.package.contents, case.loading
+    if lost := [*contents.damaged, *contents.absent, *contents.unread]:
+        return f"{lost[0]} could not be read"
+    missed = [
+        miss.name
+        for trial in loading.trials
+        if trial.role is Role.ESSENTIAL
+        for _, miss, supplier in loading.misses(trial.process)
+        if supplier.supply is not Supply.SYSTEM and family_name(miss.name) in (None, "torch", "onednn")
+    ]
+    if unseen := [*case.evidence.unseen, *missed]:
+        return f"the answer may lie in {unseen[0]}, which was not found"
+    return case.why_unseen
+
+
+def _sources(group: "Group", case: "Case") -> Iterator[str | Path]:
+    from asbuilt.package import Form
+    from asbuilt.package.contents import is_worth_reading
+
+    package = case.package
+    yield from (package.source, "/etc/ld.so.cache")
+    # Every place where the loader model looked, whether or not a library was there.
+    yield from case.site._resolved
+    if package.root:
+        names = (*filter(is_worth_reading, package.contents.files), *package.contents.absent)
+        yield from (os.path.join(package.root, name) for name in names)
+    if package.form is Form.FOLDER:
+        yield from (folder for folder, _, _ in os.walk(package.source) if "__pycache__" not in folder)
+    elif package.source.is_dir():
+        yield from package.source.iterdir()
+    if group.home:
+        yield from (*group.home.site_folders, group.home.prefix / "conda-meta")
+
+
+def _own_files() -> Iterator[str]:
+    """Between releases, asbuilt changes and its version does not."""
+    yield __file__
+    for part in ("binary", "package", "checks", "target"):
+        files = Path(asbuilt.__file__).with_name(part).rglob("*.*")
+        yield from (str(path) for path in files if "__pycache__" not in path.parts)
+
+
+def _cache_entry(question: list[str]) -> Path | None:
+    base = os.environ.get("XDG_CACHE_HOME") or os.environ.get("LOCALAPPDATA") or os.path.expanduser("~/.cache")
+    folder = os.environ.get("ASBUILT_CACHE_DIR") or (os.path.isabs(base) and os.path.join(base, "asbuilt"))
+    return Path(folder, "builds", _digest(question) + ".json") if folder else None
+
+
+def _digest(data: object) -> str:
+    return hashlib.sha256(json.dumps(data, sort_keys=True).encode()).hexdigest()
+
+
+def _stamp(path: str) -> tuple[int, ...]:
+    """The change time comes first. Unlike the modification time, no installer can set it back."""
+    try:
+        status = os.stat(path)
+    except (OSError, ValueError):
+        return (0,)
+    return status.st_ctime_ns, status.st_mtime_ns, status.st_size, status.st_ino
+
+
+def _recall(entry: Path) -> BuildFacts | None:
+    # One seal covers the facts and the files, so damage to the entry looks like a change to a file.
+    with suppress(OSError, ValueError, LookupError, TypeError, RecursionError):
+        kept = json.loads(entry.read_bytes())
+        if kept["seal"] == _digest([entry.name, kept["facts"], list(map(_stamp, kept["paths"]))]):
+            return BuildFacts.from_json(kept["facts"])
+    return None
+
+
+def _remember(entry: Path, facts: BuildFacts, paths: list[str], started: int) -> None:
+    stamps = list(map(_stamp, paths))
+    # A file that changed during the reading, or within a tick of the file system's clock, may have been read stale.
+    newest = max(stamp[0] for stamp in stamps)
+    if newest + (20_000_000 if newest % 10**9 else 2 * 10**9) >= started:
+        return
+    data = facts.to_json()
+    draft = entry.with_suffix(f".{os.getpid()}")
+    with suppress(OSError):
+        entry.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            draft.write_text(json.dumps({"seal": _digest([entry.name, data, stamps]), "facts": data, "paths": paths}))
+            draft.replace(entry)
+        finally:
+            draft.unlink(missing_ok=True)

@@ -1,0 +1,85 @@
+"""`has` and `pick`, for values that differ by build."""
+
+import os
+import sys
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from functools import cache
+from typing import Any, TypeVar
+
+from asbuilt.api.build_facts import BuildFacts, build_facts
+from asbuilt.config import load_config
+from asbuilt.errors import AsbuiltError
+from asbuilt.pytest_plugin import RUNNING, run_of
+from asbuilt.target import Condition, ConditionError
+
+Value = TypeVar("Value")
+
+# Tells the processes that tests start which package the run is about.
+PACKAGE_VARIABLE = "_ASBUILT_PYTEST_PACKAGE"
+NO_PACKAGE = "no package is named; pass --asbuilt-package=NAME, or set `package` in asbuilt.toml"
+_NO_DEFAULT: Any = object()
+_parse = cache(Condition.parse)
+
+
+def has(condition: str) -> bool:
+    """Whether the condition holds for the installed build. Raises AsbuiltError if that cannot be decided."""
+    __tracebackhide__ = True
+    with _blaming_the_caller():
+        return _facts().holds(parse_condition(condition))
+
+
+def pick(choices: Mapping[str, Value], default: Value = _NO_DEFAULT) -> Value:
+    """The value of the first condition that holds, else `default`. With no default, one has to hold."""
+    __tracebackhide__ = True
+    with _blaming_the_caller():
+        facts = _facts()
+        for condition, value in [(parse_condition(words), value) for words, value in choices.items()]:
+            if facts.holds(condition):
+                return value
+        if default is _NO_DEFAULT:
+            raise ConditionError(f"none of {list(choices)} holds for {facts.target}, and pick() was given no default")
+        return default
+
+
+class Build:
+    """What the `asbuilt` fixture gives."""
+
+    has = staticmethod(has)
+    pick = staticmethod(pick)
+
+    def __repr__(self) -> str:
+        facts = _facts()
+        return f"<asbuilt {facts.name or 'no package'}: {facts.target}>"
+
+
+def parse_condition(words: object) -> Condition:
+    if not isinstance(words, str):
+        raise ConditionError(f"a condition is a string such as 'cuda and not mkl', and not {words!r}")
+    return _parse(words)
+
+
+def _facts() -> BuildFacts:
+    if not RUNNING:
+        return _facts_without_pytest()
+    run = run_of(RUNNING[-1])
+    run.was_asked = True
+    return run.facts
+
+
+@cache
+def _facts_without_pytest() -> BuildFacts:
+    package = os.environ.get(PACKAGE_VARIABLE) or load_config().package
+    return build_facts(package) if package else BuildFacts.of_no_package(NO_PACKAGE)
+
+
+@contextmanager
+def _blaming_the_caller() -> Iterator[None]:
+    __tracebackhide__ = True
+    try:
+        yield
+    except AsbuiltError as error:
+        if RUNNING:
+            caller = sys._getframe(3)  # past contextlib, and `has` or `pick`
+            run_of(RUNNING[-1]).note_fault(caller.f_code.co_filename, caller.f_lineno, error)
+        raise error.with_traceback(None) from None
