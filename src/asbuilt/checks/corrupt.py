@@ -21,5 +21,5 @@ def check(case: Case) -> Iterator[Finding]:
         )
     for path, cause in contents.unread.items():
         yield RULE.finding(Severity.UNCHECKED, f"this was not read: {cause}", [path])
-    if not contents.binaries and not contents.damaged:
+    if not (contents.binaries or contents.damaged or contents.absent):
         yield RULE.finding(Severity.UNCHECKED, "it holds no binaries, so there was nothing to read")

@@ -70,8 +70,8 @@ def _out_of_reach(case: Case, gap: _Gap) -> str | None:
 def _missing(case: Case, severity: Severity, alike: list[_Gap], supplier: Supplier) -> Finding:
     gap, show = alike[0], case.site.show
     miss, names = gap.miss, [other.miss.name for other in alike]
-    if supplier.supply is Supply.NOT_PORTABLE:
-        message = f"{miss.name} is not bundled, and its platform tag does not promise it"
+    if supplier.supply is Supply.BY_LUCK:
+        message = f"{listed(names)} {supplier.name}"
     elif miss.is_fatal:
         message = f"{miss.name} cannot be loaded: {show(miss.searched[-1].path)} is {miss.searched[-1].rejected}"
     else:

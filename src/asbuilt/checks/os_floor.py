@@ -65,6 +65,8 @@ def _against_claim(case: Case, system: str, floor: Version) -> Iterator[Finding]
 
 def _too_new(case: Case, system: str, floor: Version) -> dict[Binary, Version]:
     """The binaries that need more than `floor`, the neediest first."""
+    if "libc.so.6" in case.package.file_names:  # a sysroot or a container image brings its own
+        return {}
     needs = {binary: _needed(binary, system) or () for binary in case.evidence.native}
     return {
         b: needs[b] for b in sorted(needs, key=lambda b: needs[b], reverse=True) if version_exceeds(needs[b], floor)

@@ -93,12 +93,12 @@ def _severity(case: Case, trial: Trial, unbound: Unbound, elsewhere: Binary | No
     if unbound.family and not case.site.is_whole_environment and loading.suppliers.absent_shipper_of(unbound.family):
         return Severity.UNCHECKED
     if elsewhere and root.kind is Kind.LIBRARY:
-        is_host = elsewhere.kind is Kind.PROGRAM and not root.is_python_module
-        if is_host or loading.neighbours.names(elsewhere.name):
+        # Plug-ins, such as Perl's and LLVM's, take symbols from the program that opens them or from its libraries.
+        has_host = case.package.has_programs or case.package.metadata is not None
+        if (has_host and not root.is_python_module) or loading.neighbours.names(elsewhere.name):
             return None
         if case.package.metadata:
-            # Plug-ins of a library, as Perl's and Tcl's are, leave it to the library's host to have loaded it.
-            return Severity.WARNING if root.is_python_module else None
+            return Severity.WARNING
     # conda also packages plug-ins for programs of other packages.
     if case.package.ecosystem == CONDA and root.kind is Kind.LIBRARY and not root.is_python_module:
         return SEVERITIES[trial.role] if unbound.family else Severity.WARNING

@@ -98,11 +98,14 @@ def _arch(name: str) -> str:
 def _naming(record: Metadata) -> Iterator[_Claim]:
     local = record.version.partition("+")[2].lower()
     build = record.build.lower()
-    texts = {f"its local version +{local}": local, f"its build string {record.build}": build}
+    named = {
+        f"its local version +{local}": _accelerator(local, is_name=False),
+        f"its build string {record.build}": _accelerator(build, is_name=False),
+    }
     # `nvidia-nvtx-cu12` goes with CUDA 12, but promises no CUDA code.
     if not is_vendor_package(record.key):
-        texts[f"its name {record.name}"] = record.key
-    gpus = [(gpu, source) for source, text in texts.items() if (gpu := _accelerator(text, text is record.key))]
+        named[f"its name {record.name}"] = _accelerator(record.key, is_name=True)
+    gpus = [(gpu, source) for source, gpu in named.items() if gpu]
     for (accelerator, toolkit), source in gpus:
         yield "accelerator", accelerator, source
         if toolkit and accelerator == gpus[0][0][0]:
@@ -114,7 +117,7 @@ def _naming(record: Metadata) -> Iterator[_Claim]:
             yield "blas", word, f"its build string {record.build}"
 
 
-def _accelerator(text: str, is_name: bool) -> tuple[str, Version | None] | None:
+def _accelerator(text: str, *, is_name: bool) -> tuple[str, Version | None] | None:
     if cuda := _CUDA.search(text):
         return "cuda", _cuda_version(cuda[1])
     if rocm := _ROCM.search(text):

@@ -40,7 +40,8 @@ def _import_prefix(file: str, texts: dict[str, str]) -> str | None:
     main = texts.get(re.sub(r"-\w+\.cmake$", ".cmake", file), "")
     text = main if "get_filename_component(_IMPORT_PREFIX" in main else texts[file]
     levels = len(re.findall(r'get_filename_component\(_IMPORT_PREFIX "\$\{_IMPORT_PREFIX\}" PATH\)', text))
-    return posixpath.normpath(posixpath.join(posixpath.dirname(file), *[".."] * levels)) if levels else None
+    start = re.search(r'get_filename_component\(_IMPORT_PREFIX "\$\{CMAKE_CURRENT_LIST_FILE\}([^"$]*)" PATH\)', text)
+    return posixpath.normpath(posixpath.join(file + start[1], *[".."] * (levels + 1))) if start else None
 
 
 def _in_file(file: str, text: str, prefix: str | None) -> Iterator[Reference]:

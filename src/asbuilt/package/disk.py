@@ -11,6 +11,7 @@ from asbuilt.package import contents
 from asbuilt.package.contents import Contents, Member
 from asbuilt.package.workers import Workers
 
+_HOLD_NO_BINARIES = frozenset(("include", "doc", "docs", "man"))
 _NOT_INSTALLED = (".git", ".hg", ".svn", "__pycache__")
 
 
@@ -42,7 +43,8 @@ def _walk(root: Path, unread: dict[str, str]) -> Iterator[str]:
             if os.path.islink(link := os.path.join(folder, name)):
                 yield prefix + name
                 target = Path(os.path.realpath(link))
-                if not (target.is_relative_to(root) or root.is_relative_to(target)):
+                is_inside = target.is_relative_to(root) or root.is_relative_to(target)
+                if not is_inside and _HOLD_NO_BINARIES.isdisjoint(target.parts[-3:]):
                     unread[prefix + name] = f"it links to a folder elsewhere, {target}"
 
 

@@ -53,6 +53,10 @@ class Package:
         return tuple(binary for binary in self.contents.binaries if binary.is_loadable)
 
     @cached_property
+    def has_programs(self) -> bool:
+        return any(binary.kind is Kind.PROGRAM for binary in self.loadable)
+
+    @cached_property
     def code(self) -> tuple[Binary, ...]:
         """The binaries that say what this build is. Objects and static libraries count only where they are all."""
         intact = [binary for binary in self.contents.binaries if binary.damage is None]

@@ -9,6 +9,9 @@ from asbuilt.checks.loader.process import Loaded, Miss
 from asbuilt.checks.loader.site import File
 from asbuilt.package.libraries import Family, family_exporting, family_of
 
+# What musl exports and glibc does not, or only from its static part.
+_ONLY_IN_MUSL = ("__", "atexit", "at_quick_exit", "pthread_atfork", "strlc", "fgetln", "issetugid", "membarrier")
+
 
 @dataclass(frozen=True)
 class Unbound:
@@ -31,6 +34,7 @@ class Binder:
         left = self._left_over(loaded, scope)
         is_hosted = scope[0].binary.kind is Kind.LIBRARY
         has_libc = any(member.binary.linkage.soname == "libc.so.6" for member in scope)
+        on_musl = any("musl" in miss.name for miss in absent)
         result = list(_missing_versions(loaded))
         for symbol in left:
             provider = loaded.needs.get(symbol.library or "")
@@ -42,6 +46,8 @@ class Binder:
                     continue
                 # The interpreter has loaded the C and maths libraries, whether or not a module links them.
                 if (in_python or not has_libc) and symbol.name in knowledge.glibc_symbols():
+                    continue
+                if on_musl and symbol.name.startswith(_ONLY_IN_MUSL):
                     continue
                 if unbound := _attributed(symbol, family, loaded, scope, absent):
                     result.append(unbound)

@@ -52,17 +52,17 @@ class Neighbours:
         for path, owner in self._site.libraries_named(posixpath.basename(name)):
             if owner.metadata is None and owner.is_companion:
                 yield Place(path, "given with --with")
-            elif requester.binary.os == "windows" and self._is_on_dll_path(path, owner):
+            elif requester.binary.os == "windows" and self._is_on_dll_path(path, owner, requester):
                 yield Place(path, "added to the DLL search path")
             elif requester.chain[-1].binary.kind is Kind.LIBRARY and (
                 reason := self._loader_of(path, owner, requester)
             ):
                 yield Place(path, reason)
 
-    def _is_on_dll_path(self, path: str, owner: Owner) -> bool:
-        if owner.package is not self._package:
-            return False
-        return owner.metadata is None or self._extends_dll_path
+    def _is_on_dll_path(self, path: str, owner: Owner, requester: Loaded) -> bool:
+        # A Python package is imported, with its modules and their DLLs, before its subpackages.
+        is_above = requester.path.startswith(posixpath.dirname(path) + "/")
+        return owner.package is self._package and (owner.metadata is None or is_above or self._extends_dll_path)
 
     @cached_property
     def _extends_dll_path(self) -> bool:
@@ -75,6 +75,8 @@ class Neighbours:
             return "loaded by `import torch`"
         if vendor_of(name) and top and is_vendor_package(owner.key) and self._uses_vendor_wheels:
             return f"loaded beforehand from {owner.label}"
+        if owner.package is self._package and ".data/data/" in requester.binary.path:
+            return "the prefix's lib folder, which its users search"
         if owner.package is self._package:
             beside = self.loads_by_hand and folder == posixpath.dirname(requester.path)
             return "loaded by the package's Python code" if beside or self.names(name) else None

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from enum import Enum
 from functools import cached_property
 
+from asbuilt.binary import Kind
 from asbuilt.checks.loader import knowledge
 from asbuilt.checks.loader.process import Loaded, Miss
 from asbuilt.checks.loader.site import Site
@@ -22,13 +23,14 @@ _SDK_NAMES = {"cuda": "the CUDA toolkit", "rocm": "ROCm"}
 class Supply(Enum):
     SYSTEM = "system"  # every such system has it, or the GPU driver or the interpreter brings it
     ELSEWHERE = "elsewhere"  # something that was not given should
-    NOT_PORTABLE = "not portable"  # most machines have it, but the package may not count on that
+    BY_LUCK = "by luck"  # it is usually found, but nothing makes sure of that
     NOBODY = "nobody"
 
 
 @dataclass(frozen=True)
 class Supplier:
     supply: Supply
+    # Who, or for BY_LUCK, the rest of a sentence about the library.
     name: str = ""
 
     @property
@@ -57,17 +59,27 @@ class Suppliers:
             return Supplier(Supply.NOBODY)
         owner = requester.file.owner
         ships_it = any(holder is owner for _, holder in self._site.libraries_named(posixpath.basename(miss.name)))
+        if ships_it and (binary.os == "windows" or self._may_be_hosted(requester)):
+            return Supplier(Supply.BY_LUCK, "is in the package, but is found only if it was loaded earlier")
         if ships_it or ("/" in miss.name and not miss.name.startswith("@rpath/")):
             return Supplier(Supply.NOBODY)
         if family and family.name == "python" and self._package.metadata:
             return Supplier(Supply.ELSEWHERE, "the Python installation")
         if name := self._dependency_for(miss.name, family) or self._implied_for(family):
             return Supplier(Supply.ELSEWHERE, name)
-        comes_with_gcc = family and family.name in ("openmp", "compiler runtime") and binary.os == "linux"
-        if comes_with_gcc and not sees_system and not _REPAIRED_NAME.search(miss.name):
+        comes_with_compiler = family and family.name in ("openmp", "compiler runtime")
+        if comes_with_compiler and not sees_system and not _REPAIRED_NAME.search(miss.name):
             promised = (self._claims.target.glibc is not None or self._claims.musl) and not self._imports_torch
-            return Supplier(Supply.NOT_PORTABLE if promised else Supply.ELSEWHERE, "the system's compiler runtime")
+            if promised or binary.os != "linux":
+                return Supplier(Supply.BY_LUCK, "is not bundled, and not every system has it")
+            return Supplier(Supply.ELSEWHERE, "the system's compiler runtime")
         return Supplier(Supply.NOBODY)
+
+    def _may_be_hosted(self, requester: Loaded) -> bool:
+        """A library that one of the package's programs opens, as Java's are, can reuse what that has loaded."""
+        root = requester.chain[-1].binary
+        is_plain_library = root.kind is Kind.LIBRARY and not root.is_python_module
+        return is_plain_library and self._package.metadata is None and self._package.has_programs
 
     def sees_system(self, requester: Loaded) -> bool:
         """Whether the machine, or the sysroot, has a C library for this binary, so that its own can be asked."""
@@ -137,6 +149,8 @@ class Suppliers:
             return None
         if self._imports_torch and not self._has_torch and (family.vendor or family.name in ("torch", "openmp")):
             return "torch"
+        if family.name == "mpi":
+            return "the site's MPI"
         # ROCm is installed system-wide, and a package named for a CUDA version asks the user for that toolkit.
         named_for_it = self._claims.target.accelerator == family.vendor or is_vendor_package(self._package.key)
         if family.vendor == "rocm" or (family.vendor and named_for_it):

@@ -1,0 +1,124 @@
+import os
+import pty
+import subprocess
+import sys
+
+import pytest
+from samples import FUNCTION, cc, fatbin, gpu_library, run, wheel
+
+import asbuilt
+from asbuilt.cli import COMMANDS, output
+
+
+@pytest.fixture
+def package(tmp_path):
+    gpu_library(tmp_path / "w/demo/libmain.so", fatbin("sm_75", "sm_80"), fatbin("sm_75", "sm_80", "compute_80"))
+    gpu_library(tmp_path / "w/demo/liblinalg.so", fatbin("sm_80"))
+    return wheel(tmp_path / "w")
+
+
+def test_the_text_report_has_the_rule_wanted_found_remedy_and_verdict(package, cli):
+    outcome = cli("audit", package, "-t", "sm75")
+    lines = [" ".join(line.split()) for line in outcome.out.splitlines() if line]
+    assert (outcome.code, outcome.err) == (1, "")
+    assert lines[:2] == ["demo-1.0", "target cuda-sm75"]
+    assert lines[3:7] == [
+        "error gpu-arch: its device code cannot run on sm_75",
+        "in demo/liblinalg.so",
+        "wanted sm_75",
+        "found sm_80",
+    ]
+    assert lines[7].startswith("remedy Add 7.5 to TORCH_CUDA_ARCH_LIST")
+    assert lines[8:] == ["failed: 1 error"]
+
+
+def test_a_healthy_package_gets_a_short_report(package, cli):
+    outcome = cli("audit", package, "-t", "cuda12.6-sm80")
+    assert (outcome.code, len(outcome.out.splitlines()), outcome.out.splitlines()[-1]) == (0, 5, "ok")
+
+
+def test_json_has_the_documented_keys(package, cli):
+    report = cli("audit", package, "-t", "SM_75", "--format", "json").json
+    assert (report["schema"], report["ok"], report["subjects"][0]["target"]) == (1, False, "cuda-sm75")
+    assert report["findings"][0].keys() >= {
+        "rule",
+        "severity",
+        "subject",
+        "files",
+        "line",
+        "message",
+        "wanted",
+        "found",
+        "remedy",
+    }
+
+
+def test_two_builds_of_one_release_keep_their_findings_apart(package, tmp_path):
+    cc(tmp_path / "other/w/liba.so")
+    report = asbuilt.audit([package, wheel(tmp_path / "other/w")], "cpu")
+    assert [finding.subject for finding in report.findings] == [report.subjects[0].name] != [report.subjects[1].name]
+
+
+def test_inspect_shows_a_grid(package, cli):
+    rows = [line.split() for line in cli("inspect", package).out.splitlines()]
+    start = rows.index(["machine", "code", "(sm_)", "75", "80"])
+    assert rows[start + 1 : start + 3] == [["liblinalg.so", "-", "1"], ["libmain.so", "2", "2"]]
+
+
+@pytest.mark.parametrize("command", ["audit", "inspect"])
+def test_names_from_a_package_cannot_steer_the_terminal(tmp_path, cli, command):
+    name = os.fsdecode(b"[red]\x1b[2J\xff\nok.so")
+    gpu_library(tmp_path / "w" / name, fatbin("sm_80"), rpath="/\x1b]0;x\x07", soname=False)
+    outcome = cli(command, tmp_path / "w")
+    assert "\x1b" not in outcome.out
+    assert "[red]\\x1b[2J\\udcff\\nok.so" in outcome.out
+
+
+def test_usage_errors_are_one_line_and_typos_are_underlined(package, cli):
+    assert [cli(*words).err.count("\n") for words in (["audit", "--formt"], ["audti"], ["inspect"])] == [1, 1, 1]
+    outcome = cli("audit", package, "-t", "linux-mlk")
+    assert (outcome.code, "^^^" in outcome.err, "mkl" in outcome.err) == (2, True, True)
+
+
+def test_target_prints_the_canonical_form(cli):
+    assert cli("target", "MKL-cu126-linux-64-sm_80").out == "linux-x86_64-cuda12.6-sm80-mkl\n"
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+def test_every_command_has_help(cli, command):
+    assert f"Usage: asbuilt {command}" in cli(command, "--help").out
+
+
+def test_help_and_import_load_nothing_heavy():
+    script = "import sys, asbuilt.cli; asbuilt.cli.run(['--help']); print(*sys.modules)"
+    modules = run(sys.executable, "-c", script).splitlines()[-1].split()
+    assert not {"rich", "hyperscan", "zstandard", "asbuilt.checks", "asbuilt.target"} & set(modules)
+
+
+def test_every_public_name_can_be_imported():
+    assert all(callable(getattr(asbuilt, name)) for name in asbuilt.__all__)
+
+
+def test_the_bar_is_shown_on_a_terminal_and_reaches_the_end(package, monkeypatch):
+    leader, follower = pty.openpty()
+    monkeypatch.setenv("TERM", "xterm")
+    with os.fdopen(follower, "w") as terminal:
+        monkeypatch.setattr(sys, "stderr", terminal)
+        with output.progress_bar() as bar:
+            bar.display.start()
+            asbuilt.audit(package, progress=bar)
+        monkeypatch.undo()
+        assert b"reading" in os.read(leader, 1 << 16)
+    os.close(leader)
+    (task,) = bar.display.tasks
+    assert task.completed == task.total > 0
+
+
+def test_a_closed_pipe_is_no_traceback(tmp_path):
+    cc(tmp_path / "liba.so", FUNCTION)
+    reader, writer = os.pipe()
+    os.close(reader)
+    command = [sys.executable, "-m", "asbuilt", "inspect", tmp_path / "liba.so", "--format", "json"]
+    done = subprocess.run(command, stdout=writer, stderr=subprocess.PIPE)
+    os.close(writer)
+    assert (done.returncode != 0, done.stderr) == (True, b"")
