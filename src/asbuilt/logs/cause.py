@@ -64,9 +64,16 @@ class Cause:
     found: str | None = None
     # The line that asked for what was lost, where no target did.
     asked: Line | None = None
+    # Downgrades in the same log that did not cause this, and would remain once it is mended.
+    also: tuple["Cause", ...] = ()
 
     def to_json(self) -> dict[str, Any]:
-        return {**asdict(self), "context": list(map(asdict, self.context)), "chain": list(map(asdict, self.chain))}
+        return {
+            **asdict(self),
+            "context": [asdict(line) for line in self.context],
+            "chain": [asdict(line) for line in self.chain],
+            "also": [cause.to_json() for cause in self.also],
+        }
 
     def to_finding(self, subject: str) -> Finding:
         return Finding(

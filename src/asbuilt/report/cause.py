@@ -29,6 +29,10 @@ def render(cause: Mapping[str, Any], terminal: Terminal) -> None:
         terminal.field("wanted", plain(cause.get("wanted") or "", "green"))
         terminal.field("found", plain(cause["found"], "red"))
     terminal.field("remedy", cause["remedy"])
+    for other in cause.get("also") or ():
+        terminal.line()
+        terminal.field("also", f"{other['kind']}: {other['message']} (line {other['line']})")
+        terminal.field("", other["remedy"])
 
 
 def _lines(rows: Sequence[Mapping[str, Any]], width: int, terminal: Terminal, marked: int | None = None) -> None:

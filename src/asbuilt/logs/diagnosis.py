@@ -1,0 +1,67 @@
+"""From the hits of a whole log to its root cause."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from asbuilt.logs import remedies
+from asbuilt.logs.cause import UNKNOWN, Cause, Line
+from asbuilt.logs.components import Components
+from asbuilt.logs.contradictions import compiled_architectures, contradictions
+from asbuilt.logs.ranking import Ranking
+from asbuilt.logs.rules import table
+from asbuilt.logs.scanner import Hit
+from asbuilt.target import Target
+
+_LONGEST_CHAIN = 5
+_MOST_OTHERS = 5
+
+
+def diagnose(hits: Sequence[Hit], last: Line, target: Target | None, failed: bool | None) -> Cause | None:
+    """`last` is the log's last line, which is all there is to show for a command that failed without a word."""
+    ranking = Ranking(hits, last.line, failed)
+    components = Components(target, by_log=True)
+    for hit in hits:
+        components.note(hit)
+    failure = ranking.best() or next(iter(ranking.failures), None)
+    is_finished = failure is None and not failed
+    downgrades = components.lost() if is_finished else components.lost(("stated", "probe"))
+    if target:
+        downgrades += [cause for hit in hits for cause in contradictions(hit, target)]
+        downgrades += compiled_architectures(hits, target) if is_finished else ()
+    downgrades += [_cause(hit, hits, target) for hit in ranking.silent()]
+
+    if failure is not None:
+        cause = components.behind(failure) or _cause(failure, hits, target)
+        chain = {line.line: line for line in (*cause.chain, *(hit.shown() for hit in ranking.consequences(failure)))}
+        cause = replace(cause, chain=_shortened([chain[number] for number in sorted(chain)]))
+        if cause.kind == UNKNOWN and downgrades:
+            cause = downgrades[0]
+    elif downgrades:
+        cause = downgrades[0]
+    elif failed:
+        words = table("knowledge")["kinds"][UNKNOWN]
+        cause = Cause(UNKNOWN, max(last.line, 1), last.text, words["remedy"], words["message"])
+    else:
+        return None
+    return replace(cause, also=_others(cause, downgrades))
+
+
+def _cause(hit: Hit, hits: Sequence[Hit], target: Target | None) -> Cause:
+    kind = hit.rule.kind or UNKNOWN
+    message, remedy = remedies.wording(hit, kind, hits, target)
+    text = hit.bare[:1000] if hit.rule.cmake_error else hit.shown().text
+    return Cause(
+        kind, hit.line, text, remedy, message, hit.rule.id, hit.context(below=6 if hit.rule.cmake_error else 3)
+    )
+
+
+def _shortened(chain: list[Line]) -> tuple[Line, ...]:
+    return tuple(chain if len(chain) <= _LONGEST_CHAIN else [*chain[: _LONGEST_CHAIN - 1], chain[-1]])
+
+
+def _others(cause: Cause, downgrades: Sequence[Cause]) -> tuple[Cause, ...]:
+    distinct: dict[tuple[str, str], Cause] = {}
+    for other in (cause, *downgrades):
+        if other is cause or (other.line != cause.line and (other.kind != cause.kind or other.wanted or other.asked)):
+            distinct.setdefault((other.kind, other.wanted or other.message), other)
+    return tuple(distinct.values())[1 : _MOST_OTHERS + 1]

@@ -1,0 +1,54 @@
+"""The hits worth remembering from a log of any length."""
+
+from collections import Counter, defaultdict, deque
+from dataclasses import replace
+
+from asbuilt.logs.rules import Rule
+from asbuilt.logs.scanner import Hit
+
+_FIRST, _LATEST = 8, 16
+_MARKERS = 300
+_DISTINCT = 200
+
+
+class Evidence:
+    """Keeps, of each rule, the first hits of the log, the first since each success, and the last."""
+
+    def __init__(self) -> None:
+        self._first: dict[Rule, list[Hit]] = defaultdict(list)
+        self._fresh: dict[Rule, deque[Hit]] = defaultdict(lambda: deque(maxlen=_LATEST))
+        self._last: dict[Rule, deque[Hit]] = {}
+        self._since_success: Counter[Rule] = Counter()
+        self._distinct: dict[Rule, dict[tuple[str, ...], list[Hit]]] = defaultdict(dict)
+
+    def add(self, hit: Hit) -> None:
+        rule = hit.rule
+        if rule.role == "cause":
+            self._since_success[rule] += 1
+            if self._since_success[rule] <= _FIRST // 2:
+                self._fresh[rule].append(hit)
+            self._keep(hit, _FIRST)
+        elif rule.role in ("failure", "success"):
+            if rule.role == "success":
+                self._since_success.clear()
+            is_early = len(self._first[rule]) < _FIRST
+            self._keep(hit if is_early else replace(hit, _above=b"", _below=b"", bare=hit.bare[:200]), _MARKERS)
+        else:
+            values, key = self._distinct[rule], tuple(hit.groups.values())
+            if key in values:
+                values[key][1:] = [hit]
+            elif len(values) < _DISTINCT:
+                values[key] = [hit]
+
+    def _keep(self, hit: Hit, count: int) -> None:
+        if len(self._first[hit.rule]) < count:
+            self._first[hit.rule].append(hit)
+        else:
+            self._last.setdefault(hit.rule, deque(maxlen=count)).append(hit)
+
+    def hits(self) -> list[Hit]:
+        """In the order of the log."""
+        groups = [*self._first.values(), *self._fresh.values(), *self._last.values()]
+        groups += [pair for values in self._distinct.values() for pair in values.values()]
+        unique = {id(hit): hit for group in groups for hit in group}
+        return sorted(unique.values(), key=lambda hit: (hit.line, hit.rule.id))

@@ -1,0 +1,82 @@
+"""See through what CI services and build front ends put before a line, and tell a message from a quotation."""
+
+import re
+from collections.abc import Iterable
+
+from asbuilt.logs.patterns import plain_quotes
+
+_CLOCK = r"\d\d:\d\d:\d\d(?:[.,]\d+)?"
+_FRAMES = (
+    rf"(?:[^\t]{{1,120}}\t[^\t]{{1,120}}\t)?\ufeff?\[?\d{{4}}-\d\d-\d\d[T ]{_CLOCK}(?:Z|[+-]\d\d:?\d\d)?\]?(?: \d\d[OE]\+?)?",
+    rf"(?:[A-Z][a-z]{{2}} +\d+ )?\[?{_CLOCK}\]?(?= )",  # Jenkins, CircleCI
+    r"(?:#\d+ )?\d+\.\d{1,3}(?= )",  # BuildKit
+    r"\[(?:rank\d+|default\d+|stdout|stderr|build|cmake|pid \d+)\]:?",
+    r"\(\w+ (?:\w+ )?pid=\d+[^)]{0,40}\)",  # Ray, vLLM
+    rf"(?:ERROR|INFO|CRITICAL) \d\d-\d\d {_CLOCK} \[[\w./]+:\d+\]",
+    r"[\u2502\u251c\u2570\u256d\u2500\u25b6\u00d7]+>?",  # rattler-build, pip, uv
+    r"(?:>> +)?\d+(?:   +(?![ |])|: |>)",  # Spack's excerpts, ctest -V, MSBuild
+    r"[a-z][\w.+-]{1,60}> ",  # Nix
+    r"##\[error\]|::error[^:]{0,200}::|DEBUG(?= )",
+)
+_FRAME = re.compile(rf"(?:\s*(?:{'|'.join(_FRAMES)})){{0,8}}\s*")
+_QUOTATION = re.compile(
+    r"\d* *\| (?!\w*(?:Error|ERROR)|error)|File '|\++ (?:echo|grep|printf|sed)\b|#(?! ?error)(?: |$)|// "
+    r"|(?:> +)?(?:raise \w|assert[ (]|with \S+\(|(?:el)?if .*:$|except\b|def \w|print\(|return |echo |self\.\w+\(|@\w"
+    r"|[rf]?'.*',$|[\w.]+ = [rf(]?'|(?:warnings|logger|logging|pytest)\.\w+\(|message\()"
+    r"|(?:\[gw\d+\] )?(?:\[ *\d+%\] )?(?:PASSED|SKIPPED|XFAIL|XPASS|RERUN)\b"
+    r"|\S+::.* (?:PASSED|SKIPPED|XFAIL|XPASS|RERUN)\b|.* \.\.\. (?:ok$|skipped|expected failure)"
+    r"|\[ +(?:RUN|OK|SKIPPED) +\]|E +(?:Expected regex|Regex|Input|Actual message):"
+)
+_TEST_PARAMETERS = re.compile(r"(::\w+|^_+ [\w.]+)\[.*?(?:\](?= |$)|$)")
+_WARNING = re.compile(
+    r"(?i:\bwarn(?:ing)?\b[\]: ])|[a-z]Warning: |^W\d{4} |^\[W[ \d]|(?:^|: )[WI] \w+/|\bnote: |\bINFO\b|\u26a0"
+    r"|^Exception ignored|\(ignored\)|(?i:\bretrying\b|\bwill retry|\btrying again|\bfalling back)"
+)
+_ERROR = re.compile(r"(?i:\berror\b ?:)|\bERROR\b|^(?:E +)?[\w.]+Error: ")
+_CMAKE_HEADER = re.compile(r"CMake (Error|Warning|Deprecation Warning)\b")
+_CMAKE_END = re.compile(r"Call Stack|-- |CMake (?:Error|Warning)|This warning is for|\[ *\d+[/%]|\*\*\* |FAILED: ")
+
+
+def bare(line: str) -> str:
+    """The line as its tool wrote it, with plain quotes and no indentation."""
+    frame = _FRAME.match(line)
+    line = plain_quotes(line[frame.end() if frame else 0 :].rstrip())
+    # A test's parameters may spell any error.
+    return _TEST_PARAMETERS.sub(r"\1", line) if "[" in line else line
+
+
+def is_quotation(line: str) -> bool:
+    """Whether a bare line only mentions what it says: source code, a shell trace, a test that did not fail."""
+    return _QUOTATION.match(line) is not None
+
+
+def is_warning(line: str, before: Iterable[str]) -> bool:
+    """Whether a bare line is a warning or part of one. `before` holds the bare lines above it, nearest first."""
+    if warning := _WARNING.search(line):
+        error = _ERROR.search(line)
+        return not error or warning.start() < error.start()
+    header = cmake_header(line, before)
+    return header is not None and not header.startswith("CMake Error")
+
+
+def cmake_header(line: str, before: Iterable[str]) -> str | None:
+    """The first line of the CMake message that a line belongs to."""
+    blanks = 0
+    for text in (line, *before):
+        if _CMAKE_HEADER.match(text):
+            return text
+        blanks = 0 if text else blanks + 1
+        if blanks > 1 or _CMAKE_END.match(text):
+            break
+    return None
+
+
+def cmake_message(header: str, after: Iterable[str]) -> str:
+    """A CMake message on one line, since CMake wraps its text wherever it must."""
+    parts, blanks = [header], 0
+    for text in after:
+        blanks = 0 if text else blanks + 1
+        if blanks > 1 or _CMAKE_END.match(text):
+            break
+        parts.append(text)
+    return " ".join(" ".join(parts).split())

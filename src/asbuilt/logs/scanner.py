@@ -1,0 +1,152 @@
+"""Match rules against blocks of lines."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+from asbuilt.logs import framing
+from asbuilt.logs.blocks import decoded
+from asbuilt.logs.cause import Line
+from asbuilt.logs.rules import Rule
+from asbuilt.logs.sieve import Sieve
+
+# In bytes. A longer line is matched only around its candidates, which bounds what a pattern can cost.
+_WIDEST, _LEAD = 4000, 500
+_SURROUNDINGS = 2500
+_LONGEST_SHOWN = 1000
+_SHARPEN_AFTER, _MUTE_AFTER = 1000, 2500
+
+
+@dataclass(frozen=True)
+class Hit:
+    rule: Rule
+    line: int
+    text: str
+    bare: str
+    groups: Mapping[str, str]
+    # Only a part of the line was matched.
+    is_cut: bool = False
+    _above: bytes = field(default=b"", repr=False)
+    _below: bytes = field(default=b"", repr=False)
+
+    def before(self, count: int) -> list[str]:
+        """The lines above, nearest first."""
+        return [_shown(line) for line in self._above.split(b"\n")[-2::-1][:count]]
+
+    def after(self, count: int) -> list[str]:
+        return [_shown(line) for line in self._below.split(b"\n")[:-1][:count]]
+
+    def shown(self) -> Line:
+        return Line(self.line, self.text.strip()[:_LONGEST_SHOWN])
+
+    def context(self, above: int = 2, below: int = 3) -> tuple[Line, ...]:
+        before = self.before(above)[::-1]
+        lines = enumerate([*before, self.text, *self.after(below)], self.line - len(before))
+        return tuple(Line(number, text[:_LONGEST_SHOWN]) for number, text in lines)
+
+
+def _shown(line: bytes) -> str:
+    """What a terminal would be left showing."""
+    return decoded(line.rstrip().rpartition(b"\r")[2])
+
+
+class Scanner:
+    def __init__(self, rules: Sequence[Rule], *, accelerated: bool = True) -> None:
+        self._cmake_rules = [rule for rule in rules if rule.cmake_error]
+        self._entries = [(rule, pattern) for rule in rules if not rule.cmake_error for pattern in rule.patterns]
+        self._sieve = Sieve([pattern for _, pattern in self._entries], accelerated=accelerated)
+        self._misses: Counter[int] = Counter()
+        self._matches: Counter[int] = Counter()
+        self._above = b""
+        self.lines = 0
+
+    def scan(self, block: bytes, following: bytes = b"", *, thorough: bool = True) -> list[Hit]:
+        """`following` is the next block. Unless `thorough`, a pattern that has matched thousands of times rests."""
+        hits: list[Hit] = []
+        counted = 0
+        for start, end, numbers in self._spans(block, thorough):
+            self.lines += block.count(b"\n", counted, start)
+            counted = start
+            if matched := self._match(decoded(block[start:end]).rstrip(), numbers, thorough):
+                hits += self._in_place(matched, block, start, end, following)
+        self.lines += block.count(b"\n", counted)
+        self._above = (self._above + block[-_SURROUNDINGS:])[-_SURROUNDINGS:]
+        return hits
+
+    def _spans(self, block: bytes, thorough: bool) -> Iterator[tuple[int, int, set[int]]]:
+        """Each piece of a line that holds candidates. A carriage return starts a new piece."""
+        start, end, is_cut = 0, -1, False
+        numbers: set[int] = set()
+        for offset, candidates in self._sieve.find(block, thorough=thorough):
+            if offset > (end - _LEAD if is_cut else end):
+                if numbers:
+                    yield start, end, numbers
+                numbers = set()
+                start, end, is_cut = _piece(block, offset)
+            numbers.update(candidates)
+        if numbers:
+            yield start, end, numbers
+
+    def _match(self, text: str, numbers: set[int], thorough: bool) -> list[Hit]:
+        line = framing.bare(text)
+        hits: dict[Rule, Hit] = {}
+        for number in sorted(numbers):
+            rule, pattern = self._entries[number]
+            if not thorough and self._matches[number] > _MUTE_AFTER:
+                continue
+            if not (match := rule.search(line, (pattern,))):
+                self._misses[number] += 1
+                if self._misses[number] == _SHARPEN_AFTER:
+                    self._sieve.sharpen(number)
+                continue
+            if rule.role != "setting" and rule not in hits and framing.is_quotation(line):
+                continue
+            self._matches[number] += rule.role != "setting"
+            if self._matches[number] == _MUTE_AFTER:
+                self._sieve.mute(number)
+            hits.setdefault(rule, Hit(rule, self.lines + 1, text, line, _groups(match.groupdict())))
+        return list(hits.values())
+
+    def _in_place(self, hits: list[Hit], block: bytes, start: int, end: int, following: bytes) -> list[Hit]:
+        """Give the hits of one line their surroundings, and keep only the best of those that name a cause."""
+        first = block.rfind(b"\n", max(start - _WIDEST, 0), start) + 1 or (start if start > _WIDEST else 0)
+        last = block.find(b"\n", end, end + _WIDEST) + 1
+        above = block[first - _SURROUNDINGS : first] if first > _SURROUNDINGS else self._above + block[:first]
+        below = block[last : last + _SURROUNDINGS] if last else b""
+        if last + _SURROUNDINGS > len(block):
+            below += following[:_SURROUNDINGS]
+        is_cut = block[end] not in b"\r\n" or (start > 0 and block[start - 1] not in b"\r\n")
+        hits = [Hit(h.rule, h.line, h.text, h.bare, h.groups, is_cut, above, below) for h in hits]
+        if "CMake Error" in hits[0].bare:
+            hits += self._cmake_hits(hits[0])
+        causes = [hit for hit in hits if hit.rule.role == "cause"]
+        best = max(causes, key=lambda hit: (not hit.rule.generic, hit.rule.rank), default=None)
+        return [hit for hit in hits if hit is best or hit.rule.role != "cause"]
+
+    def _cmake_hits(self, header: Hit) -> Iterator[Hit]:
+        start = header.bare[header.bare.index("CMake Error") :]
+        message = framing.cmake_message(start, map(framing.bare, header.after(16)))
+        for rule in self._cmake_rules:
+            if match := rule.search(message):
+                yield replace(header, rule=rule, bare=message, groups=_groups(match.groupdict()))
+
+
+def _piece(block: bytes, offset: int) -> tuple[int, int, bool]:
+    """The bounds of the text to match around an offset, and whether its line goes on past them."""
+    if block[offset] == 10 and offset and block[offset - 1] == 13:
+        inside = offset - 1
+    else:
+        inside = offset
+    floor = max(inside - _WIDEST + 2 * _LEAD, 0)
+    start = max(block.rfind(b"\n", floor, inside), block.rfind(b"\r", floor, inside)) + 1
+    if not start and floor:
+        start = inside - _LEAD
+    end = block.find(b"\n", offset, start + _WIDEST)
+    carriage = block.find(b"\r", offset, end if end >= 0 else start + _WIDEST)
+    if carriage >= 0 or end >= 0:
+        return start, carriage if carriage >= 0 else end, False
+    return start, start + _WIDEST, True
+
+
+def _groups(groups: Mapping[str, str | None]) -> dict[str, str]:
+    return {name: value.strip() for name, value in groups.items() if value}

@@ -1,0 +1,136 @@
+"""Find the few places in a block where a pattern may match, for all patterns in one pass.
+
+Compiling every pattern for Hyperscan would take longer than reading most logs. So each starts as the literal that it
+must contain, and only one whose literal proves common is compiled whole.
+"""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from functools import lru_cache
+from itertools import groupby
+
+from asbuilt.logs.patterns import loosened, required_literal
+
+try:
+    import hyperscan
+except ImportError:
+    hyperscan = None  # type: ignore[assignment]
+
+# The offset of a candidate's last byte, and the numbers of the patterns to try there.
+Candidate = tuple[int, Sequence[int]]
+
+
+class Sieve:
+    def __init__(self, patterns: Sequence[str], *, accelerated: bool = True) -> None:
+        self._patterns = patterns
+        self._literals = [required_literal(pattern) for pattern in patterns]
+        self._accelerated = accelerated and hyperscan is not None and _compiled((b"probe",), False) is not None
+        self._whole: set[int] = set()
+        self._muted: set[int] = set()
+        self._passes: dict[bool, list[_Pass]] = {}
+        for number, literal in enumerate(self._literals):
+            if literal is None:
+                self.sharpen(number)
+
+    def sharpen(self, number: int) -> None:
+        """Look for the whole pattern from now on, if Hyperscan takes it."""
+        if self._accelerated and _compiled((loosened(self._patterns[number]),), True):
+            self._whole.add(number)
+            self._passes.clear()
+
+    def mute(self, number: int) -> None:
+        """Leave a pattern out of all but thorough searches."""
+        self._muted.add(number)
+        self._passes.pop(False, None)
+
+    def find(self, block: bytes, *, thorough: bool = False) -> list[Candidate]:
+        thorough = thorough or not self._muted
+        if thorough not in self._passes:
+            self._passes[thorough] = self._plan(set() if thorough else self._muted)
+        found = [candidate for one in self._passes[thorough] for candidate in one.find(block)]
+        return sorted(found, key=lambda candidate: candidate[0])
+
+    def _plan(self, muted: set[int]) -> "list[_Pass]":
+        by_literal: dict[bytes, list[int]] = defaultdict(list)
+        by_pattern: dict[bytes, list[int]] = defaultdict(list)
+        for number, literal in enumerate(self._literals):
+            if number in muted:
+                continue
+            if number in self._whole:
+                by_pattern[loosened(self._patterns[number])].append(number)
+            else:
+                by_literal[literal or b"\n"].append(number)
+        if not self._accelerated:
+            return [_PortablePass(by_literal)]
+        escaped = {re.escape(literal): numbers for literal, numbers in by_literal.items()}
+        return [_HyperscanPass(group, whole) for group, whole in ((escaped, False), (by_pattern, True)) if group]
+
+
+@lru_cache(maxsize=64)
+def _compiled(expressions: tuple[bytes, ...], whole: bool) -> "hyperscan.Database | None":
+    database = hyperscan.Database()
+    flags = hyperscan.HS_FLAG_PREFILTER if whole else hyperscan.HS_FLAG_CASELESS
+    try:
+        database.compile(expressions=list(expressions), ids=list(range(len(expressions))), flags=flags)
+    except hyperscan.error:
+        return None
+    return database
+
+
+class _HyperscanPass:
+    def __init__(self, expressions: dict[bytes, list[int]], whole: bool) -> None:
+        self._numbers = list(expressions.values())
+        database = _compiled(tuple(expressions), whole)
+        assert database is not None, "each expression has compiled on its own"
+        self._database = database
+        self._scratch = hyperscan.Scratch(database)
+
+    def find(self, block: bytes) -> list[Candidate]:
+        found: list[Candidate] = []
+        # A pattern that ends in a repeat is reported at every further byte.
+        last = [-2] * len(self._numbers)
+
+        def record(index: int, _start: int, end: int, _flags: int, _context: object) -> None:
+            if end != last[index] + 1 or block[end - 2] in b"\r\n":
+                found.append((end - 1, self._numbers[index]))
+            last[index] = end
+
+        self._database.scan(block, match_event_handler=record, scratch=self._scratch)
+        return found
+
+
+class _PortablePass:
+    """The literals as one expression in the shape of a trie, which `re` walks far faster than a flat choice."""
+
+    def __init__(self, literals: dict[bytes, list[int]]) -> None:
+        self._expression = re.compile(_trie(sorted(literals)) if literals else b"(?!)")
+        # A match is the longest literal at its place, so it stands for those that it begins with too.
+        self._numbers = {
+            literal: [number for other in literals if literal.startswith(other) for number in literals[other]]
+            for literal in literals
+        }
+
+    def find(self, block: bytes) -> list[Candidate]:
+        found: list[Candidate] = []
+        block, position = block.lower(), 0
+        while match := self._expression.search(block, position):
+            found.append((match.end() - 1, self._numbers[match[0]]))
+            position = match.start() + 1
+        return found
+
+
+_Pass = _HyperscanPass | _PortablePass
+
+
+def _trie(words: Iterable[bytes]) -> bytes:
+    branches, may_end = [], False
+    for first, group in groupby(words, key=lambda word: word[:1]):
+        rests = [word[1:] for word in group]
+        if not first:
+            may_end = True
+        else:
+            branches.append(re.escape(first) + (re.escape(rests[0]) if len(rests) == 1 else _trie(rests)))
+    if len(branches) == 1 and not may_end:
+        return branches[0]
+    return b"(?:" + b"|".join(branches) + (b")?" if may_end else b")")

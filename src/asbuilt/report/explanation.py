@@ -1,0 +1,65 @@
+"""The whole answer of `explain` for people: the cause, what else was lost, and what changed since the good run."""
+
+from collections.abc import Mapping, Sequence
+from itertools import groupby
+from typing import Any
+
+from rich.text import Text
+
+from asbuilt.finding import Report, Severity
+from asbuilt.report import cause as cause_text
+from asbuilt.report.terminal import Terminal, plain
+from asbuilt.report.text import render_finding
+from asbuilt.text import plural
+
+_HEADINGS = {"compiler": "compilers", "package": "packages", "configuration": "configuration"}
+_MOST_CHANGES = 15
+_LONG_VALUE = 60
+
+
+def render(report: Report, terminal: Terminal, *, verbose: bool = False) -> None:
+    cause = report.extra["cause"]
+    if cause:
+        cause_text.render(cause, terminal)
+    else:
+        word = plain("no cause found", "bold green" if report.ok else "bold yellow")
+        terminal.line(word, f" in {plural(report.extra['lines'], 'line')} of {report.subjects[0].name}")
+    if report.extra.get("changes") or report.extra.get("compared"):
+        terminal.line()
+        _changes(report.extra["changes"], report.extra["compared"], terminal, verbose)
+    for finding in report.findings:
+        if finding.severity is Severity.UNCHECKED:
+            terminal.line()
+            render_finding(finding, terminal)
+
+
+def _changes(changes: Sequence[Mapping[str, Any]], compared: int, terminal: Terminal, verbose: bool) -> None:
+    if not changes:
+        terminal.line(
+            f"nothing changed since the base, in {plural(compared, 'version or setting', 'versions and settings')}"
+        )
+        return
+    terminal.line(plain("changed since the base", "bold"))
+    for section, group in groupby(changes, key=lambda change: change["section"]):
+        rows = list(group)
+        shown = rows if verbose else rows[:_MOST_CHANGES]
+        width = min(max(len(row["name"]) for row in shown), 32)
+        terminal.line(plain(f"  {_HEADINGS[section]}", "dim"))
+        for row in shown:
+            terminal.hanging(f"    {row['name']:<{width}}  ", _difference(row))
+        if len(rows) > len(shown):
+            terminal.line(plain(f"    ({len(rows) - len(shown):,} more with --verbose)", "dim"))
+
+
+def _difference(change: Mapping[str, Any]) -> Text:
+    before, after = change["before"], change["after"]
+    mark = plain("  (named in the cause)" if change["suspect"] else "", "bold yellow")
+    if before is None or after is None:
+        where = "  (only in this log)" if before is None else "  (only in the base)"
+        return Text.assemble(plain(before or after or "(empty)"), plain(where, "dim"), mark)
+    old, new = before.split(), after.split()
+    if max(len(before), len(after)) > _LONG_VALUE and set(old) != set(new):
+        # Of a long list of flags, show those that differ.
+        before = " ".join(word for word in old if word not in new) or "(nothing)"
+        after = " ".join(word for word in new if word not in old) or "(nothing)"
+    return Text.assemble(plain(before or "(empty)", "green"), " -> ", plain(after or "(empty)", "red"), mark)
