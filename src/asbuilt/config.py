@@ -50,6 +50,14 @@ class BuildSettings:
 
 
 @dataclass(frozen=True)
+class TriageSettings:
+    required_jobs: tuple[str, ...] = ()
+    # The share of a job's tests that may vanish, or turn into skips, before that blocks.
+    missing_share: float = 0.1
+    history: Path | None = None
+
+
+@dataclass(frozen=True)
 class Config:
     path: Path | None = None
     package: str | None = None
@@ -57,6 +65,7 @@ class Config:
     build: BuildSettings = field(default_factory=BuildSettings)
     waivers: tuple[Waiver, ...] = ()
     expectations: tuple[Expectation, ...] = ()
+    triage: TriageSettings = field(default_factory=TriageSettings)
 
     @classmethod
     def of(cls, config: "Config | str | os.PathLike[str] | None") -> "Config":
@@ -189,7 +198,7 @@ class Table:
 
 
 def _config(top: Table) -> Config:
-    top.allow("package", "targets", "build", "waive", "expect")
+    top.allow("package", "targets", "build", "waive", "expect", "triage")
     return Config(
         path=top.path,
         package=top.optional("package"),
@@ -197,6 +206,7 @@ def _config(top: Table) -> Config:
         build=_build(top.table("build")),
         waivers=tuple(map(_waiver, top.tables("waive"))),
         expectations=tuple(map(_expectation, top.tables("expect"))),
+        triage=_triage(top.table("triage")),
     )
 
 
@@ -230,6 +240,15 @@ def _build(table: Table) -> BuildSettings:
         test=table.optional("test"),
         results=table.optional("results"),
     )
+
+
+def _triage(table: Table) -> TriageSettings:
+    table.allow("required_jobs", "missing_share", "history")
+    share = table.values.get("missing_share", TriageSettings.missing_share)
+    if isinstance(share, bool) or not isinstance(share, int | float) or not 0 <= share <= 1:
+        table.refuse("missing_share", "`missing_share` must be a number from 0 to 1, such as 0.1")
+    history = table.optional("history")
+    return TriageSettings(table.strings("required_jobs"), share, table.path.parent / history if history else None)
 
 
 def _waiver(table: Table) -> Waiver:

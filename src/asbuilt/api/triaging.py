@@ -1,25 +1,158 @@
-"""Judge a run's test results."""
+"""Judge a run's test results against its base and its history."""
 
 import os
+from collections import Counter
 from collections.abc import Sequence
+from contextlib import nullcontext
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
-from asbuilt.finding import Finding, Report, Severity
-from asbuilt.results.junit import read_junit
-from asbuilt.results.model import Tests
-from asbuilt.results.sources import pieces
+from asbuilt.config import Config
+from asbuilt.errors import AsbuiltError, InputError
+from asbuilt.finding import Finding, Report, Severity, Subject
+from asbuilt.results import grouping, silence
+from asbuilt.results.classify import Judge, Verdict, short
+from asbuilt.results.excuses import Ignored
+from asbuilt.results.history import History, commit_id
+from asbuilt.results.jobs import read_run
+from asbuilt.results.model import STATES, UNNAMED_JOB, Run
+from asbuilt.text import listed, plural
+
+PathLike = str | os.PathLike[str]
+_SILENCE = {
+    "no-tests": ("job ran no tests", "jobs ran no tests"),
+    "incomplete": ("job is incomplete", "jobs are incomplete"),
+    "missing-job": ("job is missing", "jobs are missing"),
+    "missing-tests": ("job lost tests", "jobs lost tests"),
+}
 
 
-def triage(results: str | os.PathLike[str] | Sequence[str | os.PathLike[str]]) -> Report:
-    tests, findings = Tests(), []
-    for path in map(Path, [results] if isinstance(results, str | os.PathLike) else results):
-        for file in sorted(path.rglob("*.xml")) if path.is_dir() else [path]:
-            for session in read_junit(file, pieces(file)):
-                tests.absorb(session.tests, as_retry=False)
-                findings += [Finding("incomplete", Severity.ERROR, gap.reason) for gap in session.gaps]
-    failed = [str(key) for key, outcome in tests.troubled() if outcome.failed]
-    findings += [Finding("new-failure", Severity.ERROR, f"{test} failed") for test in failed]
-    counts, ran = tests.tally()
-    if not ran:
-        findings.append(Finding("no-tests", Severity.ERROR, "no test ran"))
-    return Report(findings=tuple(findings), extra={"counts": counts, "failed": failed})
+def triage(
+    results: PathLike | Sequence[PathLike],
+    *,
+    base: PathLike | Sequence[PathLike] | None = None,
+    history: PathLike | None = None,
+    record: bool = False,
+    commit: str | None = None,
+    branch: str | None = None,
+    job: str | None = None,
+    ignore_current: PathLike | None = None,
+    force: str | None = None,
+    config: Config | PathLike | None = None,
+    strict: bool = False,
+) -> Report:
+    """Classify the failures in `results`, and look for silence. The report's `ok` is the merge verdict.
+
+    `base` is other results, or a commit or branch in the `history`. `job` names the results that are in no job's
+    folder. `ignore_current` is an earlier JSON report, and `force` a reason to pass anyway.
+    """
+    config = Config.of(config)
+    history_file = _history_file(history, config, record=record)
+    commit, branch = commit_id(commit or "") or None, (branch or "").strip() or None
+    if record and not (history_file and commit and branch):
+        raise AsbuiltError("--record needs --history FILE, --commit SHA and --branch NAME")
+    if force is not None and not force.strip():
+        raise AsbuiltError("--force needs a reason, which goes on record")
+    if not (paths := _paths(results)):
+        raise AsbuiltError("there are no results to triage")
+    ignored = Ignored(Path(ignore_current)) if ignore_current else None
+    run = read_run(paths, job or UNNAMED_JOB)
+    with History.open(history_file, create=record) if history_file else nullcontext() as past:
+        base_run, base_name = _base(_paths(base), past, job, commit)
+        verdicts = list(Judge(run, base_run, past, commit, branch).verdicts())
+        verdicts = list(map(ignored.apply, verdicts)) if ignored else verdicts
+        findings = _findings(run, base_run, verdicts, config)
+        forced = force.strip() if force else None
+        extra = _extra(run, verdicts, findings) | {"base": base_name, "forced": forced, "recorded": None}
+        if record and past and commit and branch:
+            extra["recorded"] = past.record(run, commit, branch, forced)
+    if forced:
+        findings = [_waived(finding, forced) if finding.blocks(strict=strict) else finding for finding in findings]
+        extra["tests"] = [
+            test | {"blocks": False, "waived": forced} if test["blocks"] else test for test in extra["tests"]
+        ]
+    return Report(tuple(map(Subject, run.jobs)), tuple(findings), strict, extra)
+
+
+def _paths(given: PathLike | Sequence[PathLike] | None) -> list[Path]:
+    names = [given] if isinstance(given, str | os.PathLike) else list(given or ())
+    if "" in names:
+        raise AsbuiltError("an empty name was given for results or their base")
+    return list(map(Path, names))
+
+
+def _history_file(given: PathLike | None, config: Config, *, record: bool) -> Path | None:
+    """A configured history need not exist yet."""
+    configured = config.triage.history
+    return Path(given) if given else configured if configured and (record or configured.exists()) else None
+
+
+def _base(
+    paths: list[Path], past: History | None, job: str | None, commit: str | None
+) -> tuple[Run | None, str | None]:
+    if not paths:
+        return None, None
+    if len(paths) > 1 or paths[0].exists():
+        return read_run(paths, job or UNNAMED_JOB), listed(map(str, paths))
+    recorded = past.resolve(paths[0].as_posix(), but=commit) if past else None
+    if past is None or recorded is None:
+        nor = "nor a commit or branch in the history" if past else "and a commit can be named only with --history"
+        raise InputError(paths[0], f"no such file or folder, {nor}")
+    run = past.load(recorded)
+    if job and job in run.jobs:
+        # One job is triaged on its own, so the others are not missing.
+        run = Run({job: run.jobs[job]})
+    return run, f"commit {short(recorded)}"
+
+
+def _findings(run: Run, base: Run | None, verdicts: list[Verdict], config: Config) -> list[Finding]:
+    stopped = {verdict.job for verdict in verdicts if verdict.stop and verdict.blocks}
+    findings = [*grouping.findings(verdicts, run, config.targets), *silence.findings(run, base, config.triage, stopped)]
+    if run.passed_over:
+        names = listed(Path(file).name for file in run.passed_over)
+        message = f"passed over {plural(len(run.passed_over), 'file')} with no test results: {names}"
+        findings.append(Finding("not-a-result", Severity.NOTE, message, files=tuple(run.passed_over)))
+    return sorted(findings, key=lambda finding: finding.severity.rank)
+
+
+def _waived(finding: Finding, reason: str) -> Finding:
+    message = f"{finding.message} (waived: {reason})"
+    return replace(finding, severity=Severity.NOTE, message=message, remedy=None, waived=reason)
+
+
+def _extra(run: Run, verdicts: list[Verdict], findings: list[Finding]) -> dict[str, Any]:
+    jobs = {name: job.tests.tally()[0] for name, job in run.jobs.items()}
+    failed = {
+        str(verdict.key) for verdict in verdicts if verdict.key and verdict.outcome.failed and verdict.rule != "fixed"
+    }
+    return {
+        "summary": _summary(verdicts, findings),
+        "counts": {state: sum(counts[state] for counts in jobs.values()) for state in STATES},
+        "failed": sorted(failed),
+        "jobs": [{"name": name, "counts": counts, "files": run.jobs[name].files} for name, counts in jobs.items()],
+        "tests": [verdict.to_json() for verdict in verdicts],
+    }
+
+
+def _summary(verdicts: list[Verdict], findings: list[Finding]) -> str:
+    """Such as "1 new failure, 2 unrelated". A test that fails in several jobs counts once."""
+    distinct = {(_kind(verdict), verdict.key or verdict.job): verdict.count for verdict in verdicts}
+    counts: Counter[str] = Counter()
+    for (kind, _), count in distinct.items():
+        counts[kind] += count
+    counts.update(
+        rule for rule, _ in {(one.rule, one.subject) for one in findings if one.rule in _SILENCE and one.blocks()}
+    )
+    words = {
+        "new-failure": ("new failure", "new failures"),
+        "crash": ("new crash", "new crashes"),
+        "infrastructure": ("infrastructure failure", "infrastructure failures"),
+        **_SILENCE,
+        **{word: (word, word) for word in ("unrelated", "ignored", "fixed")},
+    }
+    return ", ".join(plural(counts[kind], *nouns) for kind, nouns in words.items() if counts[kind]) or "no failures"
+
+
+def _kind(verdict: Verdict) -> str:
+    return "ignored" if verdict.waived else verdict.rule if verdict.blocks or verdict.rule == "fixed" else "unrelated"

@@ -10,7 +10,7 @@ from xml.etree.ElementTree import Element, ParseError, TreeBuilder, XMLParser
 
 from asbuilt.errors import InputError
 from asbuilt.results import junit_cases
-from asbuilt.results.model import PASSED, Gap, Key, Outcome, Session
+from asbuilt.results.model import PASSED, Gap, Key, Outcome, Session, Tests
 
 _PROLOG = re.compile(r"(?:[\s\ufeff]|<\?.*?\?>|<!--.*?-->|<!DOCTYPE[^\[>]*>)*", re.DOTALL)
 _ROOT = re.compile(r"<([\w:.-]+)(?=[\s/>])")
@@ -43,7 +43,7 @@ def read_junit(path: Path, text: Iterator[str]) -> list[Session]:
             data = piece.encode(errors="replace").translate(None, _FORBIDDEN)
             parser.feed(_FORBIDDEN_REFERENCE.sub(b"", data) if b"&#" in data else data)
             reader.drain(holder, is_open=True)
-        gap = _finish(parser, builder, path)
+        gap = _finish(parser, path)
     except ParseError as error:
         gap = Gap(f"the XML is damaged ({error}), so the rest cannot be read", str(path), error.position[0])
     if gap:
@@ -69,7 +69,7 @@ def _from_the_root(path: Path, head: str) -> str:
     return "\n" * head.count("\n", 0, start) + (head[start:] if root else "")
 
 
-def _finish(parser: XMLParser, builder: TreeBuilder, path: Path) -> Gap | None:
+def _finish(parser: XMLParser, path: Path) -> Gap | None:
     try:
         parser.close()
     except ParseError:
@@ -189,5 +189,16 @@ class _Reader:
             elif (outcome.passed or outcome.failed) and outcome.failures <= attempts:
                 state = "failed" if outcome.failed else "flaky"
                 tests.put(key, replace(outcome, state=state, failures=attempts + outcome.failed))
-        if suite.last is not None and not suite.last.get("name") and surplus >= 0:
+        if suite.last is not None and not suite.last.get("name"):
             suite.session.gaps.append(Gap("pytest was interrupted in the middle of a test", self._file))
+        elif suite.nameless:
+            _place_crashed_attempts(tests, suite.nameless)
+
+
+def _place_crashed_attempts(tests: Tests, attempts: int) -> None:
+    """An attempt that crashed and was rerun has no name. It is of a test that crashed again, or of one that passed."""
+    crashed = [(key, outcome) for key, outcome in tests.troubled() if outcome.crashed]
+    for key, outcome in crashed:
+        tests.put(key, replace(outcome, failures=outcome.failures + max(attempts // len(crashed), 1)))
+    if not crashed and tests.tally()[0]["passed"]:
+        tests.unnamed.update(passed=-1, flaky=1)

@@ -130,6 +130,7 @@ class Gap:
     reason: str
     file: str | None = None
     line: int | None = None
+    rule: str = "incomplete"
 
 
 @dataclass(frozen=True)
@@ -142,6 +143,11 @@ class Stop:
     remedy: str
     file: str
     line: int
+
+    @property
+    def is_infrastructure(self) -> bool:
+        # Running out of time or memory is as often the change's doing as the machine's.
+        return self.kind in ("ci-infrastructure", "network", "disk-full")
 
 
 @dataclass
@@ -156,6 +162,8 @@ class Session:
     setting: str = ""
     # What the runner gave as its reason for running nothing.
     complaint: str | None = None
+    # The runner goes on from a failure in a later session, as PyTorch's does.
+    resumes: bool = False
 
 
 @dataclass
@@ -164,7 +172,6 @@ class Job:
     tests: Tests = field(default_factory=Tests)
     gaps: list[Gap] = field(default_factory=list)
     stops: list[Stop] = field(default_factory=list)
-    complaint: str | None = None
     files: list[str] = field(default_factory=list)
 
 

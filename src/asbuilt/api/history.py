@@ -1,0 +1,37 @@
+"""Summarise a history of test runs."""
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from asbuilt.errors import InputError
+from asbuilt.finding import SCHEMA
+from asbuilt.results import trends
+from asbuilt.results.history import History
+from asbuilt.text import listed
+
+
+def summarise_history(path: Path, test: str = "", *, branch: str | None = None) -> dict[str, Any]:
+    """With `test`, only the tests whose id holds it, and also their failures that have since been fixed."""
+    with History.open(path) as history:
+        if branch and not history.commits(branch):
+            known = listed(name for (name,) in history.rows("SELECT DISTINCT branch FROM run")) or "none"
+            raise InputError(path, f"no run of the branch `{branch}` is recorded; the branches are: {known}")
+        branch = branch or trends.main_branch(history)
+        keys = trends.troubled_tests(history, test)
+        streaks = trends.streaks(history, keys, branch) if branch else ()
+        runs, commits = history.rows("SELECT count(*), count(DISTINCT commit_id) FROM run")[0]
+        forced = history.rows(
+            "SELECT commit_id, branch, recorded, reason FROM forced JOIN run ON run.id = forced.run ORDER BY id DESC"
+        )
+        return {
+            "schema": SCHEMA,
+            "ok": True,
+            "runs": runs,
+            "commits": commits,
+            "branch": branch,
+            "test": test or None,
+            "flakiest": [asdict(flake) for flake in trends.flakiest(history, keys)],
+            "failing": [asdict(streak) for streak in streaks if test or not streak.fixed_in],
+            "forced": [dict(zip(("commit", "branch", "recorded", "reason"), row, strict=True)) for row in forced],
+        }

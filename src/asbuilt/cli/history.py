@@ -1,0 +1,40 @@
+"""`asbuilt history`."""
+
+import click
+
+from asbuilt.cli import options, output
+
+_MOST_ROWS = 20
+
+
+@click.command("history")
+@click.argument("test", required=False, default="")
+@click.option("--history", "history_path", metavar="FILE", help="The file that `triage --record` wrote.")
+@click.option("--branch", metavar="NAME", help="The branch whose failures to trace, in place of main.")
+@options.config
+@options.output_format
+@options.verbose
+def command(
+    test: str, history_path: str | None, branch: str | None, config_path: str | None, output_format: str, verbose: bool
+) -> int:
+    """List the flakiest tests, and when a test began to fail.
+
+    TEST keeps only the tests that have it in their id, and also shows their failures that have been fixed.
+    """
+    from pathlib import Path
+
+    from asbuilt.api.history import summarise_history
+    from asbuilt.config import load_config
+
+    path = Path(history_path) if history_path else load_config(config_path).triage.history
+    if path is None:
+        raise click.UsageError("Name the history with --history FILE, or with `history` under [triage].")
+    summary = summarise_history(path, test, branch=branch)
+    if output_format == "json":
+        output.print_json(summary)
+    else:
+        from asbuilt.report import history
+        from asbuilt.report.terminal import Terminal
+
+        history.render(summary, Terminal(), most=None if verbose else _MOST_ROWS)
+    return 0

@@ -1,0 +1,52 @@
+"""`asbuilt triage`."""
+
+from typing import Any
+
+import click
+
+from asbuilt.cli import options, output
+
+
+@click.command("triage")
+@click.argument("results", metavar="RESULTS...", nargs=-1, required=True)
+@click.option(
+    "--base",
+    metavar="RESULTS",
+    multiple=True,
+    help="The run to compare with: results, or a commit or branch in the history. Results may be repeated.",
+)
+@click.option("--history", metavar="FILE", help="Earlier runs, which show what is flaky.")
+@click.option("--record", is_flag=True, help="Add this run to the history. Needs --commit and --branch.")
+@click.option("--commit", metavar="SHA", help="The commit that was tested.")
+@click.option("--branch", metavar="NAME", help="Its branch.")
+@click.option("--job", metavar="NAME", help="The job of the results that are in no job's folder.")
+@click.option("--ignore-current", metavar="REPORT", help="Waive exactly the failures in this earlier JSON report.")
+@click.option("--force", metavar="REASON", help="Pass whatever is found, with the reason on record.")
+@options.config
+@click.option(
+    "--format", "output_format", type=click.Choice(["text", "json", "markdown"], case_sensitive=False), default="text"
+)
+@click.option("--strict", is_flag=True, help="Fail on flaky tests, and on what is broken on the base, too.")
+@options.verbose
+def command(results: tuple[str, ...], config_path: str | None, output_format: str, verbose: bool, **flags: Any) -> int:
+    """Say which test failures matter, and whether to merge.
+
+    RESULTS are JUnit XML files, logs of pytest or unittest, or folders of them, in which each sub-folder is a job.
+    New failures, new crashes, infrastructure failures and tests that did not run block. Flaky tests, and those that
+    are broken on the base, do not.
+    """
+    from asbuilt.api.triaging import triage
+    from asbuilt.config import load_config
+
+    report = triage(results, config=load_config(config_path), **flags)
+    if output_format == "json":
+        return output.print_report(report, output_format)
+    from asbuilt.report import triage as renderer
+    from asbuilt.report.terminal import Terminal
+
+    if output_format == "markdown":
+        # As bytes, since a redirected stream on Windows is not UTF-8.
+        click.echo(renderer.as_markdown(report).encode(), nl=False)
+    else:
+        renderer.render(report, Terminal(), verbose=verbose)
+    return report.exit_code

@@ -1,0 +1,48 @@
+"""A summary of the history, for a terminal."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from asbuilt.report.terminal import Terminal, plain
+from asbuilt.text import listed, plural
+
+Row = Mapping[str, Any]
+
+
+def render(summary: Row, terminal: Terminal, *, most: int | None) -> None:
+    terminal.line(f"{plural(summary['runs'], 'run')} of {plural(summary['commits'], 'commit')}")
+    sections: list[tuple[str, Sequence[Row], Callable[[Row], list[str]]]] = [
+        ("flakiest", summary["flakiest"], _flake),
+        (f"failing on {summary['branch']}", summary["failing"], _streak),
+        ("forced", [] if summary["test"] else summary["forced"], _forced),
+    ]
+    for title, rows, describe in sections:
+        if rows:
+            terminal.line()
+            terminal.line(plain(title, "bold"))
+        for row in rows[:most]:
+            name, *lines = describe(row)
+            terminal.hanging("  ", name)
+            for line in filter(None, lines):
+                terminal.hanging("      ", plain(line, "dim"))
+        if most is not None and len(rows) > most:
+            terminal.line(plain(f"  ({len(rows) - most:,} more with --verbose)", "dim"))
+    if summary["branch"] and not summary["flakiest"] and not summary["failing"]:
+        which = f"no test with `{summary['test']}` in its id has failed" if summary["test"] else "no test is failing"
+        terminal.line(f"{which} on {summary['branch']}, or has been flaky")
+
+
+def _flake(row: Row) -> list[str]:
+    often = f"flaky on {row['flaky_commits']:,} of {plural(row['commits'], 'commit')}"
+    return [row["test"], f"{often}, last on {row['last_commit'][:12]}, in {listed(row['jobs'])}", row["message"]]
+
+
+def _streak(row: Row) -> list[str]:
+    before = f"last passed on {row['last_passed'][:12]}" if row["last_passed"] else "no earlier pass is recorded"
+    end = f"; fixed in {row['fixed_in'][:12]}" if row["fixed_in"] else ""
+    began = f"began to fail on {row['first_failed'][:12]} in {row['job']} ({plural(row['commits'], 'commit')})"
+    return [row["test"], f"{began}; {before}{end}", row["message"]]
+
+
+def _forced(row: Row) -> list[str]:
+    return [f"{row['commit'][:12]} on {row['branch']}, {row['recorded'][:10]}", row["reason"]]

@@ -1,0 +1,63 @@
+"""The merge verdict, for a terminal and for a pull request."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+from asbuilt.finding import Report
+from asbuilt.report import markdown
+from asbuilt.report.terminal import Terminal, plain
+from asbuilt.report.text import render_finding
+from asbuilt.text import plural
+
+_MOST_FINDINGS = 50
+_MOST_JOBS = 20
+
+
+def render(report: Report, terminal: Terminal, *, verbose: bool = False) -> None:
+    jobs = report.extra["jobs"]
+    shown_jobs = jobs if verbose or len(jobs) <= _MOST_JOBS else []
+    width = max((len(job["name"]) for job in shown_jobs), default=0)
+    for job in shown_jobs:
+        terminal.line(plain(job["name"].ljust(width), "bold"), "  ", _counts(job["counts"]))
+    if not shown_jobs:
+        terminal.line(plain(plural(len(jobs), "job"), "bold"), "  ", _counts(report.extra["counts"]))
+    terminal.line()
+    findings = report.findings if verbose else report.findings[:_MOST_FINDINGS]
+    for finding in findings:
+        is_unclear = len(jobs) > 1 and finding.rule in ("no-tests", "incomplete", "missing-tests")
+        message = f"{finding.subject}: {finding.message}" if is_unclear else finding.message
+        render_finding(replace(finding, message=message), terminal, verbose=verbose)
+    if rest := len(report.findings) - len(findings):
+        terminal.line(plain(f"  ({plural(rest, 'more finding')} with --verbose)", "dim"))
+        terminal.line()
+    for fact in _facts(report):
+        terminal.line(plain(fact, "dim"))
+    style = "bold yellow" if report.extra["forced"] else "bold green" if report.ok else "bold red"
+    terminal.line(plain(_word(report), style), f": {report.extra['summary']}")
+
+
+def as_markdown(report: Report) -> str:
+    jobs = len(report.extra["jobs"])
+    counts = _counts(report.extra["counts"]) + (f" in {jobs:,} jobs" if jobs > 1 else "")
+    facts = " ".join(f"{fact[0].upper()}{fact[1:]}." for fact in (counts, *_facts(report)))
+    word = _word(report)
+    return markdown.render(report, headline=f"{word[0].upper()}{word[1:]}: {report.extra['summary']}", facts=[facts])
+
+
+def _word(report: Report) -> str:
+    if report.extra["forced"]:
+        return "forced"
+    return "ok" if report.ok else "blocked" if any(one.blocks() for one in report.findings) else "blocked by --strict"
+
+
+def _counts(counts: Mapping[str, int]) -> str:
+    return ", ".join(f"{count:,} {state}" for state, count in counts.items() if count) or "no results"
+
+
+def _facts(report: Report) -> list[str]:
+    extra = report.extra
+    facts = [f"forced with the reason: {extra['forced']}"] if extra["forced"] else []
+    facts += [f"compared with {extra['base']}"] if extra["base"] else []
+    if extra["recorded"] is not None:
+        facts.append("recorded in the history" if extra["recorded"] else "the history has this run already")
+    return facts

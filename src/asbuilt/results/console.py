@@ -1,0 +1,81 @@
+"""A console log, which may hold any number of pytest and unittest sessions among other output."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+from asbuilt.results import names
+from asbuilt.results.model import Gap, Key, Session, Tests, failure
+from asbuilt.results.pytest_log import PytestLog
+from asbuilt.results.pytest_tally import session_of
+from asbuilt.results.sources import log_lines
+from asbuilt.results.unittest_log import UnittestLog
+
+
+def read_console(path: Path, text: Iterator[str]) -> list[Session]:
+    """One session for each version of Python, with retries resolved. None if no runner wrote to the log."""
+    pytest, unittest = PytestLog(), UnittestLog(str(path))
+    for number, line in enumerate(log_lines(text), 1):
+        pytest.feed(number, line)
+        if not pytest.is_active:
+            unittest.feed(number, line)
+    pytest.finish()
+    cut_off = unittest.unfinished_letters()
+    unittest.finish()
+    numbered = [(one.line, session_of(one, str(path))) for one in pytest.transcripts] + unittest.sessions
+    sessions = [session for _, session in sorted(numbered, key=lambda pair: pair[0])] or ([cut_off] if cut_off else [])
+    _excuse_resumed(sessions)
+    merged: dict[str, Session] = {}
+    for session in sessions:
+        if gap := why_nothing_ran(session, str(path)):
+            session.gaps.append(gap)
+        _add_retry(merged.setdefault(session.setting, Session(setting=session.setting)), session)
+    for node_id in pytest.failed_consistently:
+        _confirm(next(reversed(merged.values()), None) or merged.setdefault("", Session()), node_id)
+    return list(merged.values())
+
+
+def why_nothing_ran(session: Session, file: str) -> Gap | None:
+    """For a session that was kept from running, which matters even if others ran."""
+    uncollected = any(outcome.uncollected for _, outcome in session.tests.troubled())
+    if session.gaps or not (uncollected or session.complaint) or session.tests.tally()[1]:
+        return None
+    return Gap(f"no test ran: {session.complaint or 'a test module could not be imported'}", file, rule="no-tests")
+
+
+def _excuse_resumed(sessions: list[Session]) -> None:
+    """A session that stopped early lost nothing if the runner went on from there."""
+    for session, later in zip(sessions, sessions[1:], strict=False):
+        if later.resumes and next(session.tests.troubled(), None):
+            session.gaps.clear()
+
+
+def _add_retry(whole: Session, session: Session) -> None:
+    whole.gaps += session.gaps
+    whole.tests.absorb(session.tests, as_retry=True)
+
+
+def _confirm(session: Session, node_id: str) -> None:
+    """PyTorch's runner has the last word on a test. It names the file from one folder higher up."""
+    key = names.of_pytest(node_id)
+    found = matching(session.tests, key) or [key]
+    for known in found:
+        outcome = session.tests.get(known)
+        if outcome is None or not outcome.failures:
+            outcome = failure("", file=node_id.partition("::")[0])
+        session.tests.put(known, replace(outcome, state="failed", failures=max(outcome.failures, 2)))
+
+
+def matching(tests: Tests, key: Key) -> list[Key]:
+    """The keys in `tests` for `key`, which may have more or fewer leading folders, a prefix, or a variant."""
+    if tests.get(key):
+        return [key]
+    return [
+        Key(suite, key.name)
+        for suite, known in tests.suites.items()
+        if key.name in known and (_ends_with(suite, key.suite) or _ends_with(key.suite, suite))
+    ]
+
+
+def _ends_with(longer: str, shorter: str) -> bool:
+    return not shorter or longer.endswith((f".{shorter}", f"/{shorter}"))

@@ -1,0 +1,35 @@
+"""`--ignore-current`: the failures of an earlier report, which do not block again."""
+
+import json
+from collections import defaultdict
+from dataclasses import replace
+from pathlib import Path
+
+from asbuilt.errors import InputError
+from asbuilt.finding import SCHEMA
+from asbuilt.results.classify import Verdict
+from asbuilt.results.messages import same_way
+from asbuilt.text import decode
+
+
+class Ignored:
+    def __init__(self, path: Path) -> None:
+        self._reason = f"ignored, as in {path.name}"
+        self._messages: dict[tuple[str, str | None], list[list[str]]] = defaultdict(list)
+        try:
+            report = json.loads(decode(path.read_bytes()))
+            if report["schema"] > SCHEMA:
+                raise InputError(path, f"the report has schema {report['schema']}; upgrade asbuilt to read it")
+            for test in report["tests"]:
+                if test["state"] == "failed":
+                    self._messages[test["job"], test["id"]].append([str(text) for text in test["messages"]])
+        except OSError as error:
+            raise InputError(path, (error.strerror or str(error)).lower()) from None
+        except (ValueError, KeyError, TypeError, RecursionError):
+            raise InputError(path, "not a report from `asbuilt triage --format json`") from None
+
+    def apply(self, verdict: Verdict) -> Verdict:
+        """The same test, in the same job, failing in the same way. A failure with no name is never the same."""
+        earlier = self._messages.get((verdict.job, str(verdict.key) if verdict.key else None), [])
+        is_known = (verdict.key or verdict.stop) and any(same_way(verdict.outcome.messages, one) for one in earlier)
+        return replace(verdict, waived=self._reason) if verdict.blocks and is_known else verdict

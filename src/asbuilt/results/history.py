@@ -1,0 +1,194 @@
+"""Recorded runs. A failure has a row; the other tests of a suite are one roster, which equal runs share."""
+
+import hashlib
+import json
+import re
+import sqlite3
+import zlib
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+from asbuilt.errors import InputError
+from asbuilt.results import schema
+from asbuilt.results.model import PASSED, SKIPPED, XFAILED, Gap, Job, Key, Outcome, Run, Stop
+from asbuilt.text import listed
+
+_CALM = {outcome.state: outcome for outcome in (PASSED, SKIPPED, XFAILED)}
+_HASH = re.compile(r"[0-9a-fA-F]{4,64}")
+_OUTCOME = "failure.state, messages, failures, crashed, uncollected"
+
+
+@dataclass(frozen=True)
+class Sighting:
+    """A test that failed at least once in a recorded run."""
+
+    commit: str
+    branch: str
+    job: str
+    digest: str
+    outcome: Outcome
+
+
+def commit_id(text: str) -> str:
+    return text.strip().lower() if _HASH.fullmatch(text.strip()) else text.strip()
+
+
+def digest_of(run: Run) -> str:
+    """The same for the same results, wherever their files lie."""
+    digest = hashlib.sha256()
+    for name, job in sorted(run.jobs.items()):
+        troubles = sorted(_failure_row(key, outcome) for key, outcome in job.tests.troubled())
+        ends = sorted(gap.reason for gap in job.gaps), sorted((stop.kind, stop.text) for stop in job.stops)
+        digest.update(json.dumps([name, troubles, ends, sorted(job.tests.unnamed.items())]).encode())
+        for suite, names in sorted(job.tests.suites.items()):
+            digest.update(json.dumps(suite).encode() + _roster(names))
+    return digest.hexdigest()
+
+
+def _roster(names: dict[str, Outcome]) -> bytes:
+    states = {
+        state: sorted(name for name, outcome in names.items() if outcome is calm) for state, calm in _CALM.items()
+    }
+    return json.dumps(states).encode()
+
+
+def _failure_row(key: Key, outcome: Outcome) -> tuple[Any, ...]:
+    return (*key, outcome.state, json.dumps(outcome.messages), outcome.failures, outcome.crashed, outcome.uncollected)
+
+
+def _outcome(state: str, messages: str, failures: int, crashed: int, uncollected: int) -> Outcome:
+    return Outcome(state, tuple(json.loads(messages)), failures, bool(crashed), bool(uncollected))
+
+
+def _storable(text: str) -> str:
+    """A name from the file system or the command line may hold bytes that are no UTF-8."""
+    return text.encode(errors="backslashreplace").decode()
+
+
+class History:
+    def __init__(self, database: sqlite3.Connection, path: Path) -> None:
+        self._database = database
+        self._path = path
+        self._roster = lru_cache(maxsize=64)(self._read_roster)
+
+    @classmethod
+    @contextmanager
+    def open(cls, path: Path, *, create: bool = False) -> Iterator["History"]:
+        with schema.connect(path, create=create) as database:
+            try:
+                yield cls(database, path)
+            except (zlib.error, json.JSONDecodeError) as error:
+                raise InputError(path, f"the history is damaged: {error}") from None
+
+    def rows(self, query: str, *values: object) -> list[Any]:
+        values = tuple(_storable(value) if isinstance(value, str) else value for value in values)
+        return self._database.execute(query, values).fetchall()
+
+    def _insert(self, query: str, *values: object) -> int:
+        self.rows(query, *values)
+        return int(self.rows("SELECT last_insert_rowid()")[0][0])
+
+    def record(self, run: Run, commit: str, branch: str, forced: str | None = None) -> bool:
+        """Store all of the run or none of it. False if it was there already."""
+        identity = (commit, branch, digest_of(run))
+        with schema.transaction(self._database):
+            known = self.rows("SELECT id FROM run WHERE commit_id = ? AND branch = ? AND digest = ?", *identity)
+            if known:
+                run_id = known[0][0]
+            else:
+                run_id = self._insert("INSERT INTO run (commit_id, branch, digest) VALUES (?, ?, ?)", *identity)
+                for job in run.jobs.values():
+                    self._record_job(run_id, job)
+            if forced:
+                self.rows("INSERT OR IGNORE INTO forced VALUES (?, ?)", run_id, forced)
+        return not known
+
+    def _record_job(self, run_id: int, job: Job) -> None:
+        facts = {"unnamed": job.tests.unnamed, "gaps": [*map(asdict, job.gaps)], "stops": [*map(asdict, job.stops)]}
+        job_id = self._insert("INSERT INTO job VALUES (NULL, ?, ?, ?)", run_id, job.name, json.dumps(facts))
+        for suite, names in job.tests.suites.items():
+            roster = _roster(names)
+            digest = hashlib.sha256(roster).hexdigest()
+            if not self.rows("SELECT 1 FROM roster WHERE digest = ?", digest):
+                self.rows("INSERT INTO roster VALUES (NULL, ?, ?)", digest, zlib.compress(roster))
+            self.rows("INSERT INTO suite SELECT ?, ?, id FROM roster WHERE digest = ?", job_id, suite, digest)
+        rows = ((job_id, *_failure_row(key, outcome)) for key, outcome in job.tests.troubled())
+        self._database.executemany("INSERT INTO failure VALUES (?, ?, ?, ?, ?, ?, ?, ?)", rows)
+
+    def resolve(self, name: str, *, but: str | None = None) -> str | None:
+        """The commit that a name stands for: itself, the latest of a branch, or the one that it abbreviates."""
+        commits = [commit for (commit,) in self.rows("SELECT DISTINCT commit_id FROM run")]
+        wanted = commit_id(name)
+        if wanted in commits:
+            return wanted
+        if on_branch := [commit for commit in self.commits(name) if commit != but]:
+            return on_branch[0]
+        alike = [one for one in commits if _HASH.fullmatch(wanted) and _abbreviates(wanted, one)]
+        if len(alike) > 1:
+            raise InputError(self._path, f"`{name}` could be any of the commits {listed(alike)}")
+        return alike[0] if alike else None
+
+    def commits(self, branch: str) -> list[str]:
+        """The newest first, by when each was first recorded."""
+        query = "SELECT commit_id FROM run WHERE branch = ? GROUP BY commit_id ORDER BY min(id) DESC"
+        return [commit for (commit,) in self.rows(query, branch)]
+
+    def load(self, commit: str) -> Run:
+        """All that was recorded for a commit. A job's later runs are retries of its earlier ones."""
+        run = Run()
+        query = "SELECT job.id, name, facts FROM job JOIN run ON run.id = job.run WHERE commit_id = ? ORDER BY job.id"
+        for job_id, name, text in self.rows(query, commit):
+            facts, part = json.loads(text), Job(name).tests
+            for suite, roster in self.rows("SELECT name, roster FROM suite WHERE job = ?", job_id):
+                part.suites[suite] = self._read_roster(roster)
+            for suite, test, *outcome in self.rows(
+                f"SELECT suite, name, {_OUTCOME} FROM failure WHERE job = ?", job_id
+            ):
+                part.put(Key(suite, test), _outcome(*outcome))
+            job = run.jobs.setdefault(name, Job(name))
+            job.tests.absorb(part, as_retry=True)
+            job.tests.unnamed = Counter(facts["unnamed"])
+            job.gaps, job.stops = [Gap(**gap) for gap in facts["gaps"]], [Stop(**stop) for stop in facts["stops"]]
+        return run
+
+    def _read_roster(self, roster: int) -> dict[str, Outcome]:
+        names: dict[str, Outcome] = {}
+        for (blob,) in self.rows("SELECT tests FROM roster WHERE id = ?", roster):
+            for state, tests in json.loads(zlib.decompress(blob)).items():
+                names.update(dict.fromkeys(tests, _CALM[state]))
+        return names
+
+    def sightings(self, key: Key) -> list[Sighting]:
+        """The newest first."""
+        query = f"""SELECT commit_id, branch, job.name, digest, {_OUTCOME}
+            FROM failure JOIN job ON job.id = failure.job JOIN run ON run.id = job.run
+            WHERE suite = ? AND failure.name = ? ORDER BY job.id DESC"""
+        return [Sighting(row[0], row[1], row[2], row[3], _outcome(*row[4:])) for row in self.rows(query, *key)]
+
+    def passed(self, key: Key, commit: str, job: str) -> bool:
+        """Whether the test passed at the first try in any run of that job on that commit."""
+        query = """SELECT DISTINCT roster FROM run JOIN job ON job.run = run.id JOIN suite ON suite.job = job.id
+            WHERE commit_id = ? AND job.name = ? AND suite.name = ?"""
+        return any(
+            self._roster(roster).get(key.name) is PASSED for (roster,) in self.rows(query, commit, job, key.suite)
+        )
+
+    def flakes(self, key: Key) -> Iterator[Sighting]:
+        """The failures that the same job took back on the same commit."""
+        sightings = self.sightings(key)
+        on_rerun: dict[tuple[str, str], bool] = defaultdict(bool)
+        for sighting in sightings:
+            on_rerun[sighting.commit, sighting.job] |= sighting.outcome.passed
+        for sighting in sightings:
+            if on_rerun[sighting.commit, sighting.job] or self.passed(key, sighting.commit, sighting.job):
+                yield sighting
+
+
+def _abbreviates(one: str, other: str) -> bool:
+    # A commit may have been recorded by its short form.
+    return other.startswith(one) or (len(other) >= 7 and one.startswith(other))

@@ -1,0 +1,195 @@
+"""Read result files and folders into jobs."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import chain
+from pathlib import Path
+
+from asbuilt.errors import InputError
+from asbuilt.results import variants
+from asbuilt.results.console import matching, read_console, why_nothing_ran
+from asbuilt.results.junit import OtherXml, is_xml, read_junit
+from asbuilt.results.layout import Place, places
+from asbuilt.results.model import UNNAMED_JOB, Gap, Job, Run, Session, Stop, Tests
+from asbuilt.results.sources import pieces
+from asbuilt.text import listed, plural
+
+# Causes that a log can show although the job went on to run its tests.
+_SURVIVABLE = ("cuda-not-found", "feature-disabled", "stub-library", "unknown")
+# PyTorch's runner writes a file for every start of pytest, even one that has no test left to run.
+_ONE_OF_MANY = re.compile(r"-[0-9a-f]{16}$")
+
+
+@dataclass
+class _File:
+    place: Place
+    is_xml: bool
+    sessions: list[Session] = field(default_factory=list)
+
+
+def read_run(paths: Sequence[Path], unnamed: str = UNNAMED_JOB) -> Run:
+    """`unnamed` is the job of the files that are in no job's folder."""
+    found, job_names = places(paths, unnamed)
+    run = Run({name: Job(name) for name in job_names})
+    shards: dict[tuple[str, int | None], list[Place]] = defaultdict(list)
+    for place in found:
+        shards[place.job, place.shard].append(place)
+    for (name, _), shard in shards.items():
+        _read_shard(shard, run.jobs.setdefault(name, Job(name)), run)
+    for job in run.jobs.values():
+        job.gaps += _missing_shards([place for place in found if place.job == job.name])
+    # A stray file beside the folders of the jobs is no job.
+    is_stray = unnamed in run.jobs and not run.jobs[unnamed].files and len(run.jobs) > 1
+    if is_stray and not any(Path(path, unnamed).is_dir() for path in paths):
+        del run.jobs[unnamed]
+    return run
+
+
+def _read_shard(shard: list[Place], job: Job, run: Run) -> None:
+    """A later attempt at a shard makes up for what an earlier one left out."""
+    tests, part = Tests(), Job(job.name)
+    for attempt in sorted({place.attempt for place in shard}):
+        files = [file for place in shard if place.attempt == attempt and (file := _read_file(place, run))]
+        part = _read_attempt(files, run)
+        tests.absorb(part.tests, as_retry=True)
+        job.files += part.files
+    if shard[0].shard is not None and not part.gaps and not part.stops and not tests.tally()[1]:
+        part.gaps.append(Gap(f"shard {shard[0].shard} ran no test", str(shard[0].path), rule="no-tests"))
+    job.tests.absorb(tests, as_retry=False)
+    job.gaps += part.gaps
+    job.stops += part.stops
+
+
+def _read_file(place: Place, run: Run) -> _File | None:
+    path, text = place.path, pieces(place.path)
+    head = next(text, "")
+    text = chain([head], text)
+    is_named_xml = path.name.lower().removesuffix(".gz").endswith(".xml")
+    try:
+        if is_xml(head) or (is_named_xml and (head.lstrip().startswith("<") or not head.strip("\0 \r\n"))):
+            return _File(place, True, read_junit(path, text))
+    except OtherXml:
+        if place.is_named:
+            raise
+        run.passed_over.append(str(path))
+        return None
+    is_binary = head[:1024].count("\0") + head[:1024].count("\ufffd") > len(head[:1024]) // 10
+    sessions = [] if is_binary else read_console(path, text)
+    if not sessions and (is_named_xml or (is_binary and place.is_named)):
+        raise _no_result(path)
+    if is_binary:
+        run.passed_over.append(str(path))
+        return None
+    return _File(place, False, sessions)
+
+
+def _no_result(path: Path) -> InputError:
+    return InputError(path, "not a test result: neither JUnit XML nor a log of pytest, unittest or a failed job")
+
+
+def _read_attempt(files: list[_File], run: Run) -> Job:
+    reports, logs = [file for file in files if file.is_xml], [file for file in files if not file.is_xml]
+    part = Job("", _merged(reports), files=[str(file.place.path) for file in files if file.sessions])
+    from_logs = _merged(logs)
+    if reports:
+        _fill_in(part.tests, from_logs)
+    else:
+        part.tests = from_logs
+    has_results = bool(part.files)
+    has_failures = has_results and bool(next(part.tests.troubled(), None) or part.tests.unnamed["failed"])
+    for file in logs:
+        stop = _explain(file.place.path)
+        if stop and (not has_results or _ended_the_job(stop, file, has_failures)):
+            part.stops.append(stop)
+            part.files += [] if file.sessions else [stop.file]
+        elif not file.sessions and not stop and file.place.is_named and not has_results:
+            raise _no_result(file.place.path)
+        elif not file.sessions and (file.place.is_named or not has_results):
+            run.passed_over.append(str(file.place.path))
+    if not part.stops:
+        part.gaps = [gap for file in files for session in file.sessions for gap in session.gaps]
+    return part
+
+
+def _explain(path: Path) -> Stop | None:
+    from asbuilt.logs import explain_file
+
+    cause = explain_file(path)
+    return Stop(cause.kind, cause.message, cause.text, cause.remedy, str(path), cause.line) if cause else None
+
+
+def _ended_the_job(stop: Stop, log: _File, has_failures: bool) -> bool:
+    """Beside results, a log's cause is most often one of the failed tests, or something that a test printed."""
+    if stop.kind == "ci-infrastructure":
+        return True
+    if any(gap.rule == "incomplete" for session in log.sessions for gap in session.gaps):
+        return stop.is_infrastructure and not has_failures
+    if log.sessions:
+        return stop.kind == "timeout" and not has_failures
+    return stop.kind not in _SURVIVABLE and not has_failures
+
+
+def _merged(files: Iterable[_File]) -> Tests:
+    """Sessions in one folder retry each other, in the order of their start, unless they name different builds."""
+    series: dict[tuple[object, ...], list[Session]] = defaultdict(list)
+    files = list(files)
+    for file in files:
+        place = file.place
+        build = tuple(variants.traits(place.path.stem.replace("_", "-"))) if len(files) > 1 else ()
+        for session in file.sessions:
+            series[place.folder, build, session.setting].append(session)
+            if file.is_xml:
+                _check_report(session, place, is_alone=len(files) == 1)
+            if place.variant:
+                suites = session.tests.suites
+                session.tests.suites = {f"{place.variant}/{suite}": names for suite, names in suites.items()}
+    whole = Tests()
+    for sessions in series.values():
+        tests = Tests()
+        for session in sorted(sessions, key=lambda session: session.started):
+            tests.absorb(session.tests, as_retry=True)
+        whole.absorb(tests, as_retry=False)
+    return whole
+
+
+def _check_report(session: Session, place: Place, *, is_alone: bool) -> None:
+    if gap := why_nothing_ran(session, str(place.path)):
+        session.gaps.append(gap)
+    elif not (session.tests.suites or session.gaps or is_alone or _ONE_OF_MANY.search(place.path.stem)):
+        session.gaps.append(Gap("one of its result files holds no test", str(place.path), rule="no-tests"))
+
+
+def _fill_in(reported: Tests, logged: Tests) -> None:
+    """Add what only the log knows: reruns, a crash that left no XML, a session that wrote none."""
+    had_failures = next(reported.troubled(), None) is not None
+    classes = {suite.rpartition(".")[2] for suite in reported.suites}
+    for key, theirs in list(logged.troubled()):
+        found = [(known, reported.get(known) or theirs) for known in matching(reported, key)]
+        for known, ours in [pair for pair in found if pair[1].failures] or found or [(key, theirs)]:
+            joined = ours if ours.failures else ours.beside(theirs)
+            reported.put(known, replace(joined, failures=max(ours.failures, theirs.failures)))
+            if theirs.state == "flaky" and not ours.failures and reported.unnamed["flaky"]:
+                reported.unnamed.update(passed=1, flaky=-1)
+        del logged.suites[key.suite][key.name]
+    logged.suites = {suite: names for suite, names in logged.suites.items() if suite.rpartition(".")[2] not in classes}
+    unnamed_failures = 0 if had_failures else logged.unnamed["failed"]
+    logged.unnamed.clear()
+    reported.absorb(logged, as_retry=False)
+    reported.unnamed["failed"] += unnamed_failures
+
+
+def _missing_shards(found: list[Place]) -> list[Gap]:
+    numbers = {place.shard for place in found if place.shard is not None}
+    if not numbers:
+        return []
+    first = 0 if 0 in numbers else 1
+    stated = max(place.shards or 0 for place in found)
+    last = stated - 1 + first if stated else max(numbers)
+    missing = [str(number) for number in range(first, last + 1) if number not in numbers]
+    # One shard may be triaged on its own.
+    is_on_its_own = len(numbers) == 1 and (not stated or all(place.is_named for place in found))
+    if not missing or is_on_its_own:
+        return []
+    return [Gap(f"{len(missing)} of its {plural(last + 1 - first, 'shard')} left no results: {listed(missing)}")]

@@ -1,0 +1,215 @@
+"""Decide each test of a pytest session. Its closing line and its letters count reports, which are not tests."""
+
+import re
+from collections import Counter, defaultdict
+from dataclasses import dataclass, field
+from pathlib import PurePosixPath
+
+from asbuilt.results import names, pytest_lines
+from asbuilt.results.messages import one_line
+from asbuilt.results.model import PASSED, SKIPPED, XFAILED, Gap, Key, Outcome, Session, Tests, failure
+from asbuilt.results.pytest_log import Section, Transcript
+
+# The closing line's word for each status word.
+_COUNTED_AS = {
+    "PASSED": "passed",
+    "XPASS": "passed",
+    "SKIPPED": "skipped",
+    "XFAIL": "xfailed",
+    "FAILED": "failed",
+    "SUBFAIL": "failed",
+    "ERROR": "failed",
+    "RERUN": "rerun",
+}
+_BAD = ("FAILED", "SUBFAIL", "ERROR")
+_TITLE = re.compile(r"(?:ERROR (?:at (setup|teardown) of|(collecting)) |\[doctest\] )?(.*)", re.DOTALL)
+_SUBTEST_LABEL = re.compile(r"(\S+?(?:\[.*?\])?) [(\[].*[)\]]$")
+
+
+@dataclass
+class _Test:
+    words: Counter[str] = field(default_factory=Counter)
+    # As the summary gives them, cut to the terminal's width.
+    short_messages: list[str] = field(default_factory=list)
+    messages: list[str] = field(default_factory=list)
+    phases: set[str] = field(default_factory=set)
+
+    @property
+    def bad_reports(self) -> int:
+        return sum(self.words[word] for word in _BAD)
+
+
+def session_of(transcript: Transcript, file: str) -> Session:
+    totals = _totals(transcript)
+    named = _named_tests(transcript)
+    _attach_sections(transcript, named, totals["failed"])
+    session = Session(setting=transcript.python, complaint=transcript.complaint, resumes=transcript.resumes)
+    for node_id, test in named.items():
+        session.tests.add(names.of_pytest(node_id), _outcome(node_id, test, node_id in transcript.crashed))
+    session.tests.unnamed = _unnamed(transcript, totals, named)
+    if gap := _gap(transcript, session.tests):
+        session.gaps.append(Gap(gap, file, transcript.line))
+    return session
+
+
+def _totals(transcript: Transcript) -> Counter[str]:
+    letters = transcript.letter_counts()
+    stated = letters if transcript.closing is None else transcript.closing
+    totals = Counter(passed=stated["passed"] + stated["xpassed"], failed=stated["failed"] + stated["error"])
+    totals.update({word: stated[word] for word in ("skipped", "xfailed", "rerun")})
+    if any(word.startswith("subtests") for word in stated) and (transcript.statuses or letters["passed"]):
+        # A skipped subtest is among the skipped, but has no letter or status of that kind.
+        shown = letters["skipped"] + sum(words.count("SKIPPED") for words in transcript.statuses.values())
+        totals["skipped"] = min(totals["skipped"], shown + transcript.modules_skipped)
+    return totals
+
+
+def _named_tests(transcript: Transcript) -> dict[str, _Test]:
+    named = {node_id: _Test(Counter(words)) for node_id, words in transcript.statuses.items()}
+    titles = {_title(section)[1] for section in transcript.sections}
+    for lines in (transcript.reruns, transcript.summary):
+        listed: dict[str, Counter[str]] = defaultdict(Counter)
+        for word, rest in lines:
+            node_id, message = pytest_lines.split_summary(rest, named, titles)
+            # Skips are listed by file and line, and a message of several lines may begin with any word.
+            if word in _COUNTED_AS and ("::" in node_id or (word == "ERROR" and " " not in node_id)):
+                listed[node_id][word] += 1
+                test = named.setdefault(node_id, _Test())
+                test.short_messages += [one_line(message)] if word in _BAD and lines is transcript.summary else []
+        for node_id, words in listed.items():
+            named[node_id].words |= words
+    for node_id in transcript.crashed - named.keys():
+        named[node_id] = _Test(Counter(FAILED=1))
+    if transcript.closing is not None:
+        _drop_imitations(named, transcript)
+    return named
+
+
+def _drop_imitations(named: dict[str, _Test], transcript: Transcript) -> None:
+    """With `-s`, a test can print a failure. Where the summary has all the failures, no other is real."""
+    if sum(len(test.short_messages) for test in named.values()) >= _totals(transcript)["failed"]:
+        for node_id in [node_id for node_id, test in named.items() if test.bad_reports and not test.short_messages]:
+            del named[node_id]
+
+
+def _title(section: Section) -> tuple[str, str]:
+    """The phase that failed, and the test."""
+    match = _TITLE.match(section.title)
+    assert match
+    subtest = _SUBTEST_LABEL.match(match[3])
+    return match[1] or match[2] or "call", subtest[1] if subtest else match[3]
+
+
+def _attach_sections(transcript: Transcript, named: dict[str, _Test], bad_reports: int) -> None:
+    """Give each failure its whole message. A heading also names a failure that no other line does."""
+    by_title: dict[str, list[_Test]] = defaultdict(list)
+    for node_id, test in named.items():
+        if test.bad_reports:
+            by_title[pytest_lines.title_of(node_id)].append(test)
+            bad_reports -= test.bad_reports
+    for section in transcript.sections:
+        phase, title = _title(section)
+        owners = by_title.get(_TITLE.sub(r"\3", section.title, count=1)) or by_title.get(title, [])
+        owner = next((test for test in owners if len(test.messages) < test.bad_reports), None)
+        if owner is None and bad_reports > 0 and not pytest_lines.WORKER_CRASHED.match(section.message):
+            name, bracket, parameters = title.partition("[")
+            node_id = f"{section.file or ''}::{name.replace('.', '::')}{bracket}{parameters}"
+            owner = owners[0] if owners else named.setdefault(title if phase == "collecting" else node_id, _Test())
+            owner.words["FAILED" if phase == "call" and section.title == title else _bad_word(phase)] += 1
+            by_title[title] = owners or [owner]
+            bad_reports -= 1
+        if owner:
+            owner.messages.append(section.message)
+            owner.phases.add(phase)
+
+
+def _bad_word(phase: str) -> str:
+    return "SUBFAIL" if phase == "call" else "ERROR"
+
+
+def _outcome(node_id: str, test: _Test, crashed: bool) -> Outcome:
+    words, file = test.words, node_id.partition("::")[0] or None
+    if test.bad_reports or crashed:
+        messages = ["worker crashed"] if crashed else test.messages or test.short_messages or [""]
+        return Outcome("failed", tuple(messages), 1 + words["RERUN"], crashed, "::" not in node_id, file)
+    if words["XFAIL"] or (words["SKIPPED"] and not words["PASSED"]):
+        return XFAILED if words["XFAIL"] else SKIPPED
+    return Outcome("flaky", failures=words["RERUN"], file=file) if words["RERUN"] else PASSED
+
+
+def _unnamed(transcript: Transcript, totals: Counter[str], named: dict[str, _Test]) -> Counter[str]:
+    """The reports that are left when those of the named tests are taken away."""
+    rest = totals.copy()
+    hidden = 0
+    for test in named.values():
+        for word, count in test.words.items():
+            rest[_COUNTED_AS.get(word, "")] -= count
+        # A test whose teardown or subtest failed, or that was rerun, is also counted for how its body ended.
+        if not any(test.words[word] for word in ("PASSED", "XPASS", "SKIPPED", "XFAIL", "FAILED")):
+            hidden += not test.words["ERROR"] or test.phases == {"teardown"}
+    rest = +rest
+    reruns = rest.pop("rerun", 0)
+    if transcript.collected is not None and transcript.closing is not None and not transcript.interruption:
+        tests = sum("::" in node_id for node_id in named) + rest.total() - transcript.modules_skipped
+        hidden = hidden if transcript.has_workers or transcript.statuses else max(tests - transcript.collected, 0)
+    letters = "".join(transcript.letters)
+    teardowns = sum("teardown" in test.phases and not test.words["FAILED"] for test in named.values())
+    for state, letter in (("skipped", "s"), ("xfailed", "x")):
+        # `sE` is one test or two. It is one if the passes followed by `E` are too few for the teardown errors.
+        taken = max(min(teardowns - letters.count(".E"), letters.count(f"{letter}E"), rest[state], hidden), 0)
+        rest[state] -= taken
+        hidden, teardowns = hidden - taken, teardowns - taken
+    rest["passed"] -= hidden
+    if reruns:
+        known = sum(bool(test.words["RERUN"]) and not test.bad_reports for test in named.values())
+        flaky = max(min(_passes_on_rerun(transcript, reruns) - known, rest["passed"]), 0)
+        rest.update(flaky=flaky, passed=-flaky)
+    return +rest
+
+
+def _passes_on_rerun(transcript: Transcript, reruns: int) -> int:
+    """Exact for one process. Workers mix their letters, which makes it an estimate."""
+    return min(len(re.findall(r"R[.X]", "".join(transcript.letters))), reruns)
+
+
+def _gap(transcript: Transcript, tests: Tests) -> str | None:
+    """Why the session did not run all its tests. The test that killed it is added to `tests`."""
+    if transcript.interruption:
+        is_in_collection = "during collection" in transcript.interruption
+        return None if is_in_collection or _all_reported(transcript) else f"pytest stopped: {transcript.interruption}"
+    if transcript.closing is not None:
+        reported = sum(tests.tally()[0].values())
+        is_short = transcript.has_workers and 0 < reported < (transcript.collected or 0) and transcript.crashed
+        return f"only {reported:,} of {transcript.collected:,} collected tests were run" if is_short else None
+    if transcript.death and not transcript.has_workers and not transcript.reached_end:
+        key, is_timeout = _victim(transcript), "Timeout" in transcript.death
+        file = (transcript.running or "").partition("::")[0] or transcript.file
+        if key:
+            tests.add(key, failure(transcript.death, crashed=not is_timeout, file=file))
+        else:
+            tests.unnamed["failed"] += 1
+        return f"pytest {'timed out' if is_timeout else 'died'} in {key or 'a test'}, and ran no test after it"
+    # `-qq` prints no closing line.
+    if transcript.reached_end and transcript.collected is None and not transcript.statuses and not transcript.death:
+        return None
+    where = f" in {transcript.running}" if transcript.running else ""
+    return f"the log ends{where} with no closing line from pytest" + (
+        f": {transcript.death}" if transcript.death else ""
+    )
+
+
+def _all_reported(transcript: Transcript) -> bool:
+    """`-x` stops after a failure even if that was the last test."""
+    if "stopping after" not in (transcript.interruption or "") or transcript.collected is None:
+        return False
+    letters = transcript.letter_counts()
+    return len(transcript.statuses) + letters.total() - letters["rerun"] - letters["error"] >= transcript.collected
+
+
+def _victim(transcript: Transcript) -> Key | None:
+    if transcript.running:
+        return names.of_pytest(transcript.running)
+    if not transcript.death_frame:
+        return None
+    file, function = transcript.death_frame
+    return Key(names.dotted(transcript.file or PurePosixPath(file.replace("\\", "/")).name), function)

@@ -1,0 +1,150 @@
+"""What did not happen: jobs and tests that left no result, or only a skip."""
+
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterator
+from fnmatch import fnmatchcase
+
+from asbuilt.config import TriageSettings
+from asbuilt.finding import Finding, Severity
+from asbuilt.results.model import SKIPPED, Job, Key, Run, Tests
+from asbuilt.results.names import module_of
+from asbuilt.text import listed, plural
+
+# So few lost tests are only a note, unless they are most of the job.
+_FEW = 3
+_MOST_LISTED = 200
+_REMEDIES = {
+    "no-tests": "Check the test selection, and that the job got as far as its tests.",
+    "incomplete": "Find out why the run stopped, and run the job again.",
+    "missing-job": "Run the job, and keep its results in a folder of its name.",
+    "missing-tests": "Check what the build lost, and the test selection. If this is meant, merge with --force.",
+}
+
+
+def _error(rule: str, job: str, message: str, file: str | None = None, line: int | None = None) -> Finding:
+    return Finding(rule, Severity.ERROR, message, job, (file,) if file else (), line, remedy=_REMEDIES[rule])
+
+
+def findings(run: Run, base: Run | None, settings: TriageSettings, stopped: Collection[str]) -> Iterator[Finding]:
+    """`stopped` are the jobs whose failure as a whole blocks already."""
+    yield from _missing_jobs(run, base, settings)
+    for job in run.jobs.values():
+        counts, ran = job.tests.tally()
+        for gap in dict.fromkeys(job.gaps):
+            yield _error(gap.rule, job.name, gap.reason, gap.file, gap.line)
+        is_required = any(_is_named(job.name, pattern) for pattern in settings.required_jobs)
+        is_explained = job.gaps or job.name in stopped or (job.stops and not is_required)
+        if not ran and not is_explained:
+            yield _error("no-tests", job.name, _why_no_tests(job, counts["skipped"]), next(iter(job.files), None))
+        before = base.counterpart(job, run) if base else None
+        if before and (ran or counts["skipped"]) and job.name not in stopped:
+            yield from _missing_tests(job, before, settings.missing_share)
+    yield from _files_left_out(run)
+
+
+def _is_named(job: str, pattern: str) -> bool:
+    return job.casefold() == pattern.casefold() or fnmatchcase(job.casefold(), pattern.casefold())
+
+
+def _why_no_tests(job: Job, skipped: int) -> str:
+    if skipped:
+        return f"no test ran: {'the only one was' if skipped == 1 else f'all {skipped:,} were'} skipped"
+    if job.stops:
+        return "no test ran in this required job, which fails on the base too"
+    return "no test ran: the results hold none" if job.files else "no test ran: the job left no results"
+
+
+def _missing_jobs(run: Run, base: Run | None, settings: TriageSettings) -> Iterator[Finding]:
+    required = [one for one in settings.required_jobs if not any(_is_named(job, one) for job in run.jobs)]
+    for pattern in required:
+        yield _error("missing-job", pattern, f"the configuration requires {pattern}, which left no results")
+    for job in base.jobs.values() if base else ():
+        if base and not run.counterpart(job, base) and not any(_is_named(job.name, one) for one in required):
+            ran = plural(job.tests.tally()[1], "test")
+            yield _error("missing-job", job.name, f"{job.name} ran {ran} on the base, and left no results here")
+
+
+def _missing_tests(job: Job, before: Job, most_share: float) -> Iterator[Finding]:
+    (counts, ran), (base_counts, base_ran) = job.tests.tally(), before.tests.tally()
+    if not base_ran:
+        message = "the base ran no test in this job, so tests that vanished would go unnoticed"
+        yield Finding("missing-tests", Severity.NOTE, message, job.name)
+        return
+    lost: list[Key] = []
+    if job.tests.unnamed["passed"] > 0 or before.tests.unnamed["passed"] > 0:
+        count = max(base_ran - ran, 0)
+        skipped = min(max(counts["skipped"] - base_counts["skipped"], 0), count)
+    else:
+        now_skipped, vanished = _lost(job.tests, before.tests)
+        lost, skipped = vanished + now_skipped, len(now_skipped)
+        count = len(lost)
+    if not count:
+        return
+    share = count / base_ran
+    how = [f"{count - skipped:,} vanished"] * (count > skipped) + [f"{skipped:,} turned into skips"] * bool(skipped)
+    message = f"of the base's {plural(base_ran, 'test')}, {' and '.join(how)}"
+    details = _lost_lines(lost, job.tests)
+    if share > most_share and (count > _FEW or (count > 1 and share >= 0.5)):
+        remedy = _REMEDIES["missing-tests"]
+        yield Finding(
+            "missing-tests", Severity.ERROR, f"{message} ({share:.0%})", job.name, remedy=remedy, details=details
+        )
+    else:
+        names = f": {listed(map(str, lost), 3)}" if lost else ""
+        yield Finding("missing-tests", Severity.NOTE, message + names, job.name, details=details)
+
+
+def _lost(tests: Tests, base: Tests) -> tuple[list[Key], list[Key]]:
+    """The base's tests that are skipped now, and those that are gone."""
+    skipped, gone = [], []
+    for suite, theirs in base.suites.items():
+        ours = tests.suites.get(suite, {})
+        if ours != theirs:
+            skipped += [Key(suite, name) for name, now in ours.items() if now is SKIPPED and theirs.get(name, now).ran]
+            gone += [Key(suite, name) for name, then in theirs.items() if name not in ours and then.ran]
+    if not gone:
+        return skipped, gone
+    # A test that moved to another file, or whose parameters changed, is still there.
+    added = Counter(
+        _function(name)
+        for suite, ours in tests.suites.items()
+        for name in ours.keys() - base.suites.get(suite, {}).keys()
+        if ours[name].ran
+    )
+    vanished = []
+    for key in gone:
+        added[_function(key.name)] -= 1
+        vanished += [key] if added[_function(key.name)] < 0 else []
+    return skipped, vanished
+
+
+def _function(name: str) -> str:
+    return name.partition("[")[0]
+
+
+def _lost_lines(lost: list[Key], tests: Tests) -> tuple[str, ...]:
+    by_suite: dict[tuple[str, str], list[str]] = defaultdict(list)
+    for key in lost:
+        by_suite[key.suite, "skipped" if tests.get(key) else "gone"].append(key.name)
+    largest = sorted(by_suite.items(), key=lambda item: -len(item[1]))
+    lines = [f"{how}{suite and ' in '}{suite}: {listed(names, 5)}" for (suite, how), names in largest]
+    more = [f"and {len(lines) - _MOST_LISTED:,} more suites"] if len(lines) > _MOST_LISTED else []
+    return (*lines[:_MOST_LISTED], *more)
+
+
+def _files_left_out(run: Run) -> Iterator[Finding]:
+    """This needs no base, so it also shows what has been missing for a long time."""
+    jobs = [job for job in run.jobs.values() if not (job.gaps or job.stops or job.tests.unnamed["passed"] > 0)]
+    if len(jobs) < 3:
+        return
+    modules = {job.name: ran for job in jobs if (ran := _modules_run(job.tests))}
+    runs = Counter(module for ran in modules.values() for module in ran)
+    nearly_all = sorted(module for module, count in runs.items() if count == len(modules) - 1 >= 2)
+    for job, ran in modules.items():
+        if absent := [module for module in nearly_all if module not in ran]:
+            message = f"{listed(absent, 3)} ran in every job but {job}"
+            yield Finding("missing-tests", Severity.NOTE, message, job, details=tuple(absent[:_MOST_LISTED]))
+
+
+def _modules_run(tests: Tests) -> set[str]:
+    return {module_of(suite) for suite, names in tests.suites.items() if suite and any(o.ran for o in names.values())}
