@@ -47,7 +47,7 @@ def conda_package(environ: Mapping[str, str], workers: Workers) -> Package:
         if Path(error.path).parent.name == "conda-meta":
             raise error
     owned = {file for distribution in installed for file in distribution.files}
-    files = [file for file in _files_under(prefix) if file not in owned]
+    files = [file for file in _files_under(prefix) if file not in owned and file != "CACHEDIR.TAG"]
     if not files:
         raise InputError(prefix, f"the build has put no file of {printable(name)} there yet")
     record = Metadata(

@@ -10,6 +10,8 @@ from typing import Any, Generic, TypeVar
 
 from asbuilt import __version__
 from asbuilt.api.auditing import audit
+from asbuilt.api.inputs import PathLike
+from asbuilt.api.triaging import triage
 from asbuilt.config import Config
 from asbuilt.errors import AsbuiltError
 from asbuilt.finding import Finding, Report, Severity, Subject
@@ -20,10 +22,13 @@ from asbuilt.guard.secrets import Secrets
 from asbuilt.guard.toolchain import Toolchain
 from asbuilt.guard.variables import variables_for
 from asbuilt.guard.watching import Watched, run_watched
+from asbuilt.package.environment import enclosing_environment
 from asbuilt.target import Target
 from asbuilt.text import listed, plural
 
 _Value = TypeVar("_Value")
+
+_SAID_BY_RESULTS = ("test-failure", "unknown")
 
 
 @dataclass(frozen=True)
@@ -70,7 +75,7 @@ class Build:
         # The signal that interrupted it.
         self.signal: int | None = None
         self._recipe, self._target = recipe, target
-        self._toolchain = Toolchain(target, recipe.profile, dict(os.environ))
+        self._toolchain = Toolchain(target, recipe.profile, os.environ, recipe.python)
         self._variables = variables_for(self._toolchain)
         self._variables.set(**target_variables(name, target))
         # A line that waits in a buffer, or that pip keeps to itself, cannot stop the build.
@@ -103,8 +108,8 @@ class Build:
         for name, (step, seconds) in steps.items():
             blocks = any(finding.blocks(strict=self._recipe.strict) for finding in step.findings)
             outcome = "not run" if not step.ran else "failed" if blocks else word_for(step.findings)
-            rows.append({"name": name, "outcome": outcome, "summary": step.summary, **step.extra})
-            rows[-1]["seconds"] = round(seconds, 3) if step.ran else None
+            took = round(seconds, 3) if step.ran else None
+            rows.append({"name": name, "outcome": outcome, **step.extra, "summary": step.summary, "seconds": took})
         notes = [*self._target.notes, *self._variables.notes]
         findings = [finding for step, _ in steps.values() for finding in step.findings]
         findings += [Finding("env", Severity.NOTE, note, self.name) for note in notes]
@@ -129,7 +134,7 @@ class Build:
         if not recipe.has_preflight:
             return Step("--no-preflight", ran=False)
         words, values = command_words(recipe.command.value, self._environ), self._variables.values
-        plan = Plan(self._toolchain, recipe.command.folder, words, python=recipe.python, replaced=values)
+        plan = Plan(self._toolchain, recipe.command.folder, words, replaced=values)
         report = preflight(plan, recipe.config)
         checks = report.extra["checks"]
         unwell = [check["name"] for check in checks if check["outcome"] not in ("ok", "not run")]
@@ -154,7 +159,9 @@ class Build:
         paths, subjects = list(dict.fromkeys(path for paths in made.values() for path in paths)), []
         if paths:
             try:
-                report = audit(paths, self._target, with_=recipe.with_, python=recipe.python, config=recipe.config)
+                report = audit(
+                    paths, self._target, with_=self._companions(), python=recipe.python, config=recipe.config
+                )
                 findings, subjects = [*findings, *report.findings], list(report.subjects)
             except AsbuiltError as error:
                 remedy = "Narrow the pattern to packages, libraries and installed folders."
@@ -162,6 +169,14 @@ class Build:
         names = list(map(str, paths))
         findings = [finding for finding in findings if finding.rule != "target"]
         return Step(listed(names, 3) or "no new artifact", findings, subjects=subjects, extra={"artifacts": names})
+
+    def _companions(self) -> Sequence[PathLike]:
+        """An extension is audited beside the PyTorch that it was built against."""
+        torch = self._toolchain.torch if self._recipe.profile == "extension" else None
+        if self._recipe.with_ or torch is None:
+            return self._recipe.with_
+        home = enclosing_environment(torch)
+        return [home.prefix] if home else []
 
     def _test(self) -> Step:
         recipe = self._recipe
@@ -191,10 +206,21 @@ class Build:
 
 
 def _with_results(step: Step, results: Outputs) -> Step:
-    """Results must be there, whatever the command's exit code."""
-    if not results.new_files() and not step.findings:
-        return replace(step, findings=[_nothing_new("no-tests", "test", results)])
-    return step
+    """Both must be good: a runner can exit with 0 after running nothing, or die after writing a clean file."""
+    if not (paths := results.new_results()):
+        return step if step.findings else replace(step, findings=[_nothing_new("no-tests", "test", results)])
+    try:
+        report = triage(paths)
+    except AsbuiltError as error:
+        return replace(step, findings=[*step.findings, Finding("incomplete", Severity.ERROR, str(error), "test")])
+    counts, extra = report.extra["counts"], dict(step.extra)
+    # The results name the tests that failed. The log is kept for what it knows beyond that.
+    from_log = [finding for finding in step.findings if report.ok or finding.rule not in _SAID_BY_RESULTS]
+    if extra["cause"] and not any(finding.rule == extra["cause"]["kind"] for finding in from_log):
+        extra["cause"] = None
+    summary = ", ".join(f"{count:,} {name}" for name, count in counts.items() if count) or "no test ran"
+    findings = [*from_log, *(replace(finding, subject="test") for finding in report.findings)]
+    return Step(summary, findings, extra={**extra, "counts": counts})
 
 
 def _nothing_new(rule: str, subject: str, outputs: Outputs) -> Finding:

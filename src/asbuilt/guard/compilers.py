@@ -64,12 +64,13 @@ def identify(command: Sequence[str], language: str, environ: Environ, flags: Seq
         return tuple(int(macros[name]) for name in names if name in macros)
 
     family = next((family for family, names in _VERSION_MACROS.items() if names[0] in macros), "compiler")
+    other_arch = "another CPU" if family in _VERSION_MACROS else None
     return Compiler(
         words,
         family=family,
         version=numbers(*_VERSION_MACROS.get(family, ())),
         os=next((name for macro, name in _OS_MACROS.items() if macro in macros), None),
-        arch=next((name for macro, name in _ARCH_MACROS.items() if macro in macros), None),
+        arch=next((name for macro, name in _ARCH_MACROS.items() if macro in macros), other_arch),
         glibc=numbers("__GLIBC__", "__GLIBC_MINOR__") or None,
     )
 

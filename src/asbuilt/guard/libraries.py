@@ -46,7 +46,7 @@ LIBRARIES = {
     "nvpl": Library(
         "NVPL", ("nvpl_blas_lp64_gomp", "nvpl_blas_lp64_seq"), None, ("nvpl_ROOT",), "conda: libnvpl-blas-dev"
     ),
-    "generic": Library("a BLAS", ("blas",), None, ("CMAKE_PREFIX_PATH",), "conda: libblas; Debian: libblas-dev"),
+    "generic": Library("libblas", ("blas",), None, ("CMAKE_PREFIX_PATH",), "conda: libblas; Debian: libblas-dev"),
     "acl": Library("the Arm Compute Library", ("arm_compute",), None, ("ACL_ROOT_DIR",), "Debian: libarm-compute-dev"),
     "cudnn": Library(
         "cuDNN",

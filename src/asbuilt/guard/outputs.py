@@ -24,8 +24,14 @@ class Outputs:
         names = glob.glob(os.path.expanduser(self.pattern), root_dir=self._folder, recursive=True)
         return [self._folder / name for name in sorted(names)]
 
-    def new_files(self) -> list[Path]:
-        return list(dict.fromkeys(file for match in self.matches() for file in self._new_in(match)))
+    def new_results(self) -> list[Path]:
+        """A folder counts whole only if nothing in it is old. Otherwise its new XML files do."""
+        found: list[Path] = []
+        for match in self.matches():
+            new = list(self._new_in(match))
+            is_all_new = new and len(new) == sum(1 for _ in _stamps(match))
+            found += [match] if is_all_new else [file for file in new if file.suffix.lower() == ".xml"]
+        return [path for path in dict.fromkeys(found) if not any(parent in found for parent in path.parents)]
 
     def new_artifacts(self) -> list[Path]:
         """A folder of packages stands for its new packages. Any other counts whole, once a file in it is new."""

@@ -23,6 +23,7 @@ _READ_SIZE = 1 << 20
 _POLL_SECONDS, _SURVEY_SECONDS = 0.02, 1.0
 # How long output is awaited once the command has ended. A server that it left running holds the pipe for ever.
 _LINGER_SECONDS = 1.0
+_QUIET_POLLS = 10
 _SIGNALS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT") if hasattr(signal, name)]
 
 
@@ -136,11 +137,10 @@ class _Pump(threading.Thread):
 
     def finish(self) -> None:
         """Wait for what is in the pipe, however slowly it is taken from us, but not for what a server adds to it."""
-        enough = self._reads + 2
-        while self.is_alive() and self._reads < enough:
-            self.join(5 * _POLL_SECONDS)
-            if not self._busy.locked():
-                break
+        enough, quiet = self._reads + 2, 0
+        while self.is_alive() and self._reads < enough and quiet < _QUIET_POLLS:
+            self.join(_POLL_SECONDS)
+            quiet = 0 if self._busy.locked() else quiet + 1
         with self._busy:
             self._is_finished = True
             self._hand_over(b"")

@@ -23,7 +23,7 @@ _IN_URL = re.compile(rb"(?<=://)[^/\s]{1,2000}(?=@)|(?<=/t/)\w{2}-[0-9a-f-]{20,2
 _SHORTEST, _SHORTEST_IN_LOGS = 4, 8
 _LONGEST_HELD_LINE = 1 << 16
 # Keys whose values are asbuilt's own words, which a password such as "test" must not wipe out.
-_VOCABULARY = {"name", "outcome", "kind", "rule", "profile", "target", "os", "arch", "stopped"}
+_VOCABULARY = {"name", "outcome", "kind", "rule", "profile", "target", "os", "arch", "stopped", "log", "records"}
 
 
 class Secrets:

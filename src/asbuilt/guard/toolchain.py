@@ -2,17 +2,20 @@
 
 import os
 import re
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
 from asbuilt import text
+from asbuilt.errors import AsbuiltError
 from asbuilt.guard import gpu_toolkits
 from asbuilt.guard.compilers import Compiler, identify
 from asbuilt.guard.gpu_toolkits import VENDORS, GpuToolkit
 from asbuilt.guard.machine import Machine
 from asbuilt.guard.programs import Environ, ask, folders_in, which, words_of
-from asbuilt.target import Target
+from asbuilt.package.environment import active_environment
+from asbuilt.target import Target, normal_arch
 
 _LANGUAGES = {"CC": ("c", "CFLAGS", "cc", "gcc"), "CXX": ("c++", "CXXFLAGS", "c++", "g++")}
 _BUILD_FILES = ("setup.py", "pyproject.toml", "CMakeLists.txt", "Makefile", "meson.build")
@@ -24,7 +27,9 @@ class Toolchain:
     target: Target
     profile: str
     environ: Environ
-    machine: Machine = field(default_factory=Machine.here)
+    # The interpreter or environment that has PyTorch, where that is not the one on PATH.
+    python: str | None = None
+    machine: Machine = field(default_factory=lambda: Machine.here())
 
     @property
     def os(self) -> str:
@@ -34,7 +39,7 @@ class Toolchain:
     def arch(self) -> str:
         """A target that names no CPU takes that of CC, which may be a cross compiler."""
         if not self.target.arch and (named := words_of(self.environ.get("CC", ""))):
-            return identify(named, "c", self.environ).arch or self.machine.arch
+            return normal_arch(identify(named, "c", self.environ).arch or "") or self.machine.arch
         return self.target.arch or self.machine.arch
 
     @property
@@ -91,6 +96,22 @@ class Toolchain:
         if named and os.path.isdir(named):
             named = os.path.join(named, default)
         return variable, identify(words_of(named or default), "c++", self.environ)
+
+    @cached_property
+    def torch(self) -> Path | None:
+        """The PyTorch that the build would import. Its Python need not be the one that runs asbuilt."""
+        environ = self.environ
+        sites: list[Path] = []
+        if self.python:
+            sites += active_environment(self.python).site_folders
+        else:
+            sites += folders_in(environ, "PYTHONPATH")
+            prefix = environ.get("PREFIX") if self.in_conda_build else None
+            with suppress(AsbuiltError):
+                sites += active_environment(
+                    prefix or which("python", environ) or which("python3", environ)
+                ).site_folders
+        return next((site / "torch" for site in sites if (site / "torch" / "version.py").is_file()), None)
 
     def to_json(self) -> dict[str, str]:
         """Each tool that was found, as its name and version."""

@@ -60,7 +60,7 @@ def _find(library: Library, toolchain: Toolchain) -> str | Finding:
         reasons += [f"{runtime} is there, but not the development files"] if runtime else []
         reasons.append(f"looked in {', '.join(map(str, folders)) or 'no folder'}")
     return problem(
-        f"{library.title} was not found, so the build would go without", details=tuple(reasons), remedy=remedy
+        f"{library.title} was not found in a form that the build can use", details=tuple(reasons), remedy=remedy
     )
 
 

@@ -16,6 +16,8 @@ from asbuilt.target import format_version, parse_version, version_exceeds, versi
 _SWITCHED_FEATURES = {switch: feature for feature, switch in FEATURE_SWITCHES.items()}
 _COMPILER_FLAGS = ("CFLAGS", "CXXFLAGS", "CMAKE_C_FLAGS", "CMAKE_CXX_FLAGS")
 _NVCC_FLAGS = ("NVCC_FLAGS", "NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS", "CUDAFLAGS", "TORCH_NVCC_FLAGS")
+_PROBING = ("", "native", "Auto")
+_TORCH_ITEM = re.compile(r"[A-Z][\w+]+|\d+\.\d[af]?(\+PTX)?")
 _TOOLKIT_POINTERS = (*gpu_toolkits.VENDORS["cuda"].variables, "CMAKE_CUDA_COMPILER", "CUDA_TOOLKIT_ROOT_DIR")
 
 
@@ -72,10 +74,8 @@ def _architectures(name: str, value: str, toolchain: Toolchain) -> Iterator[Obje
     target = toolchain.target
     if target.accelerator == "cuda" and name == "TORCH_CUDA_ARCH_LIST":
         code = gpu_code.read_torch_list(value)
-        if code is None and value and not re.fullmatch(r"(([A-Z][\w+]+|\d+\.\d[af]?(\+PTX)?)[; ]?)+|native", value):
+        if value not in _PROBING and not all(map(_TORCH_ITEM.fullmatch, re.split("[; ]", value))):
             yield Objection("is not a list that PyTorch reads; write it as 8.0;9.0+PTX")
-        elif code is None and value.endswith(";"):
-            yield Objection("ends in `;`, which PyTorch takes for an unknown architecture")
     elif target.accelerator == "cuda" and name in ("CUDAARCHS", "CMAKE_CUDA_ARCHITECTURES"):
         if toolchain.profile == "pytorch" or not value:
             return
@@ -84,10 +84,12 @@ def _architectures(name: str, value: str, toolchain: Toolchain) -> Iterator[Obje
         code = gpu_code.read_hip_list(value)
     else:
         return
-    if value in ("", "native", "Auto") and name != "GPU_TARGETS":
+    if value in _PROBING and name != "GPU_TARGETS":
         yield Objection("makes the build probe this machine for a GPU")
     elif code and (lacking := code.lacks(target)):
         yield Objection(f"leaves out {' '.join(lacking)}")
+    elif code is None and value and truth_of(value) and gpu_code.code_for(target):
+        yield Objection("names no numbers, so what it stands for depends on the tool", Severity.UNCHECKED)
 
 
 def _blas(name: str, value: str, toolchain: Toolchain) -> Iterator[Objection]:

@@ -17,7 +17,6 @@ class Plan:
     folder: Path
     command: Sequence[str] = ()
     build_folders: Sequence[Path] = ()
-    python: str | None = None
     # The variables that the build will be given in place of the caller's. None where asbuilt does not start it.
     replaced: Mapping[str, str] | None = None
 

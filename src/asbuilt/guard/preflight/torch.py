@@ -2,23 +2,19 @@
 
 import re
 from collections.abc import Iterator
-from contextlib import suppress
 from pathlib import Path
 
 from asbuilt import text
-from asbuilt.errors import AsbuiltError
 from asbuilt.finding import Finding, Severity
 from asbuilt.guard.gpu_code import code_for
 from asbuilt.guard.gpu_toolkits import VENDORS
 from asbuilt.guard.preflight.outcome import Outcome, Plan, failure, problem
-from asbuilt.guard.programs import folders_in, which
 from asbuilt.guard.toolchain import Toolchain
-from asbuilt.package.environment import active_environment
 from asbuilt.target import Version, format_version, parse_version
 
 
 def check(plan: Plan) -> Outcome:
-    folder = _torch_folder(plan)
+    folder = plan.toolchain.torch
     if folder is None:
         message = "PyTorch is not installed here, so the one that the build will use is unknown"
         remedy = "Install it and build with --no-build-isolation, or name its environment with --python."
@@ -35,20 +31,6 @@ def check(plan: Plan) -> Outcome:
     built = {kind: _version(facts.get(key, "")) for kind, key in (("cuda", "cuda"), ("rocm", "hip"))}
     findings = [*_same_toolkit(plan.toolchain, name, built), *_knows_architectures(plan, name, folder)]
     return Outcome(summary, findings[:1])
-
-
-def _torch_folder(plan: Plan) -> Path | None:
-    environ = plan.toolchain.environ
-    if plan.python:
-        sites = active_environment(plan.python).site_folders
-    else:
-        # The build runs the Python on PATH, which need not be the one that runs asbuilt.
-        prefix = environ.get("PREFIX") if plan.toolchain.in_conda_build else None
-        sites = ()
-        with suppress(AsbuiltError):
-            sites = active_environment(prefix or which("python", environ) or which("python3", environ)).site_folders
-    first = [] if plan.python else folders_in(environ, "PYTHONPATH")
-    return next((site / "torch" for site in (*first, *sites) if (site / "torch" / "version.py").is_file()), None)
 
 
 def _version(value: str) -> Version:

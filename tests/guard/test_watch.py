@@ -1,0 +1,168 @@
+import json
+import os
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import psutil
+import pytest
+
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="uses sh, setsid and /dev/full")
+
+FALLBACK = "echo '  Not compiling with CUDA.  Suppress this warning with -DUSE_CUDA=OFF.'"
+# A plain child, one that ignores SIGTERM, and an orphan in a session of its own.
+CHILDREN = """
+sleep 300 & echo $! >> pids
+(trap '' TERM; exec sleep 300) & echo $! >> pids
+(setsid sleep 300 & echo $! >> pids)
+"""
+
+
+@pytest.fixture(autouse=True)
+def short_grace(monkeypatch):
+    monkeypatch.setattr("asbuilt.guard.process_tree.GRACE_SECONDS", 0.2)
+
+
+@pytest.fixture
+def watch(cli):
+    return lambda line, *flags: cli("watch", "--format", "json", *flags, "--", "sh", "-c", line)
+
+
+def living(folder):
+    pids = list(map(int, (folder / "pids").read_text().split()))
+    assert pids
+    return [pid for pid in pids if psutil.pid_exists(pid)]
+
+
+def test_a_healthy_command_is_left_alone(spawn, tmp_path):
+    line = r"cat; printf '\377\033[1m\r' >&2; env > seen; printf 'no newline'"
+    process = spawn("watch", "-t", "cuda", "--log", "kept.log", "--", "sh", "-c", line, stdin=subprocess.PIPE)
+    out, err = process.communicate(b"input\n")
+    assert process.returncode == 0
+    assert err == (tmp_path / "kept.log").read_bytes() == b"input\n\xff\x1b[1m\rno newline"
+    assert out.startswith(b"ok: the command exited with 0")
+    unwatched = subprocess.run(["sh", "-c", "env"], cwd=tmp_path, capture_output=True, check=True).stdout
+    assert sorted((tmp_path / "seen").read_bytes().splitlines()) == sorted(unwatched.splitlines())
+
+
+def test_a_contradiction_ends_the_whole_tree_and_nothing_else(watch, tmp_path):
+    with subprocess.Popen(["cat"], stdin=subprocess.PIPE) as bystander:
+        outcome = watch(f"{CHILDREN} echo one; {FALLBACK}; sleep 300; touch finished", "-t", "cuda")
+        assert bystander.poll() is None
+    report = outcome.json
+    assert (outcome.code, report["stopped"], report["exit_code"]) == (1, "cause", None)
+    assert (report["cause"]["kind"], report["cause"]["line"]) == ("cuda-not-found", 2)
+    assert living(tmp_path) == []
+    assert not (tmp_path / "finished").exists()
+    assert "Not compiling" in Path(report["log"]).read_text()
+
+
+def test_the_same_line_is_fine_for_a_cpu_target(watch):
+    assert watch(FALLBACK, "-t", "cpu").code == 0
+
+
+def test_keep_going_only_reports(watch, tmp_path):
+    outcome = watch(f"{FALLBACK}; sleep 0.3; touch finished", "-t", "cuda", "--keep-going")
+    assert (outcome.code, outcome.json["exit_code"], outcome.json["cause"]["kind"]) == (1, 0, "cuda-not-found")
+    assert (tmp_path / "finished").exists()
+
+
+def test_a_last_line_without_a_newline_counts(watch):
+    assert watch(f'printf %s "$({FALLBACK})"', "-t", "cuda").json["cause"]["line"] == 1
+
+
+@pytest.mark.needs("cc")
+def test_a_failure_is_explained(cli, tmp_path):
+    (tmp_path / "a.c").write_text("int f(void) { return nothing; }\n")
+    outcome = cli("watch", "cc", "-c", "a.c")
+    assert outcome.code == 1
+    assert "compile-error" in outcome.out
+    assert "failed: the command exited with 1" in outcome.out
+
+
+@pytest.mark.parametrize(("line", "words"), [("exit 7", "exited with 7"), ("kill -9 $$", "died of SIGKILL")])
+def test_a_silent_failure_is_still_one(watch, line, words):
+    outcome = watch(line)
+    assert (outcome.code, outcome.json["summary"]) == (1, words)
+    assert [finding["rule"] for finding in outcome.json["findings"]] == ["unknown"]
+
+
+def test_timeout(watch, tmp_path):
+    outcome = watch(f"{CHILDREN} echo begun; wait", "--timeout", "1")
+    assert (outcome.code, outcome.json["findings"][0]["rule"]) == (1, "timeout")
+    assert living(tmp_path) == []
+    assert Path(outcome.json["log"]).read_text() == "begun\n"
+
+
+@pytest.mark.parametrize(
+    ("number", "to_group"), [(signal.SIGINT, True), (signal.SIGINT, False), (signal.SIGTERM, False)]
+)
+def test_a_signal_leaves_no_child_and_keeps_the_log(spawn, tmp_path, number, to_group):
+    children = CHILDREN.replace("trap '' TERM;", "")
+    process = spawn(
+        *("watch", "--format", "json", "--", "sh", "-c", f"{children} echo begun; wait"),
+        start_new_session=True,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    )
+    assert process.stderr.readline() == b"begun\n"
+    (os.killpg if to_group else os.kill)(process.pid, number)
+    report = json.loads(process.communicate()[0])
+    assert (process.returncode, report["findings"][0]["rule"]) == (128 + number, "interrupted")
+    assert living(tmp_path) == []
+    assert (tmp_path / report["log"]).read_text() == "begun\n"
+
+
+def test_a_server_that_outlives_a_good_build_is_spared(spawn, tmp_path):
+    process = spawn("watch", "--", "sh", "-c", "sleep 300 & echo $! > pids")
+    process.communicate(timeout=60)
+    [server] = living(tmp_path)
+    os.kill(server, signal.SIGKILL)
+    assert process.returncode == 0
+
+
+def test_the_build_goes_on_when_nobody_reads_its_output(spawn, tmp_path):
+    process = spawn("watch", "--log", "kept.log", "--", "seq", "200000")
+    process.stderr.close()
+    assert process.wait(60) == 0
+    assert (tmp_path / "kept.log").read_text().split() == [str(n) for n in range(1, 200001)]
+
+
+def test_a_full_disk_costs_only_the_log(watch):
+    outcome = watch("echo hello", "--log", "/dev/full")
+    assert (outcome.code, outcome.err) == (0, "hello\n")
+    assert "the log is incomplete" in outcome.json["findings"][0]["message"]
+
+
+def test_the_log_survives_a_clean(watch):
+    assert Path(watch("echo before; rm -r .asbuilt; echo after").json["log"]).read_text() == "before\nafter\n"
+
+
+def test_each_run_keeps_its_own_log(watch):
+    logs = [watch(f"echo {word}").json["log"] for word in ("one", "two")]
+    assert [Path(log).read_text() for log in logs] == ["one\n", "two\n"]
+
+
+def test_a_quiet_pip_is_not_a_pass(cli, script):
+    pip = script("pip", "true")
+    assert "only with -v" in cli("watch", "-t", "cuda", "--", pip, "wheel", ".").out
+    assert cli("watch", "-t", "cuda", "--strict", "--", pip, "wheel", "-v", ".").code == 0
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        (["--", "no-such-program"], "no-such-program: it cannot be run"),
+        (["--", "make -j2"], "sh -c"),
+        (["--", "."], "permission denied"),
+        ([], "Missing argument"),
+        (["--timeout", "0", "true"], "no length of time"),
+        (["--timeout", "soon", "true"], "no length of time"),
+        (["--log", ".", "true"], "the log cannot be written"),
+        (["--conda", "true"], "inside a conda build"),
+    ],
+)
+def test_what_cannot_run(cli, arguments, words):
+    outcome = cli("watch", *arguments)
+    assert (outcome.code, outcome.out, outcome.err.count("\n")) == (2, "", 1)
+    assert words in outcome.err
