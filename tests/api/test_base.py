@@ -3,7 +3,6 @@ from samples import ARCH, calling, cc, fatbin, findings, gpu_library, only, sayi
 
 import asbuilt
 
-
 ONEDNN_AND_MKL = saying("onednn_verbose", "Intel(R) Math Kernel Library")
 
 

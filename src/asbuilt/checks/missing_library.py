@@ -71,7 +71,7 @@ def _missing(case: Case, severity: Severity, alike: list[_Gap], supplier: Suppli
     gap, show = alike[0], case.site.show
     miss, names = gap.miss, [other.miss.name for other in alike]
     if supplier.supply is Supply.BY_LUCK:
-        message = f"{listed(names)} {supplier.name}"
+        message = f"{listed(names)}: {supplier.name}"
     elif miss.is_fatal:
         message = f"{miss.name} cannot be loaded: {show(miss.searched[-1].path)} is {miss.searched[-1].rejected}"
     else:

@@ -30,7 +30,7 @@ class Supply(Enum):
 @dataclass(frozen=True)
 class Supplier:
     supply: Supply
-    # Who, or for BY_LUCK, the rest of a sentence about the library.
+    # Who, or for BY_LUCK, what it depends on.
     name: str = ""
 
     @property
@@ -60,7 +60,7 @@ class Suppliers:
         owner = requester.file.owner
         ships_it = any(holder is owner for _, holder in self._site.libraries_named(posixpath.basename(miss.name)))
         if ships_it and (binary.os == "windows" or self._may_be_hosted(requester)):
-            return Supplier(Supply.BY_LUCK, "is in the package, but is found only if it was loaded earlier")
+            return Supplier(Supply.BY_LUCK, "in the package, but found only if loaded earlier")
         if ships_it or ("/" in miss.name and not miss.name.startswith("@rpath/")):
             return Supplier(Supply.NOBODY)
         if family and family.name == "python" and self._package.metadata:
@@ -71,7 +71,7 @@ class Suppliers:
         if comes_with_compiler and not sees_system and not _REPAIRED_NAME.search(miss.name):
             promised = (self._claims.target.glibc is not None or self._claims.musl) and not self._imports_torch
             if promised or binary.os != "linux":
-                return Supplier(Supply.BY_LUCK, "is not bundled, and not every system has it")
+                return Supplier(Supply.BY_LUCK, "not bundled, and not on every system")
             return Supplier(Supply.ELSEWHERE, "the system's compiler runtime")
         return Supplier(Supply.NOBODY)
 

@@ -1,0 +1,32 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+DOWNLOAD := $(BIN)/python -m pip download --quiet --no-deps --only-binary=:all: --python-version=3.11 \
+	--platform=manylinux_2_28_x86_64 --dest=.demo
+
+.PHONY: demo test lint
+
+demo: $(VENV)/.installed
+	$(DOWNLOAD) numpy==2.3.4 torch-harmonics-cu128==0.9.1
+	@printf '\nA healthy package:\n'
+	$(BIN)/asbuilt audit .demo/numpy-2.3.4-*.whl --target linux-x86_64-cpu-openblas
+	@printf '\nA broken one, published under a CUDA name with no CUDA code. The audit must fail:\n'
+	$(BIN)/asbuilt audit .demo/torch_harmonics_cu128-0.9.1-*.whl; test $$? -eq 1
+
+test: $(VENV)/.installed-dev
+	$(BIN)/python -m pytest --numprocesses=auto
+
+lint: $(VENV)/.installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+$(VENV)/.installed: pyproject.toml
+	test -x $(BIN)/pip || $(PYTHON) -m venv $(VENV)
+	$(BIN)/python -m pip install --quiet --editable .
+	touch $@
+
+$(VENV)/.installed-dev: $(VENV)/.installed
+	$(BIN)/python -m pip install --quiet --editable '.[all,dev]'
+	touch $@
