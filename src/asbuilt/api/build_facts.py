@@ -179,16 +179,30 @@ def _read(name: str, home: Path | None, folder: Path | None, asked: Target | Non
     with Workers(None) as workers:
         group = _open(name, home, folder, workers)
     case = Case.at(group.site(), group.packages[0], asked)
-    evidence = case.evidence
+    evidence, unknown = case.evidence, _unknown(case)
     facts = BuildFacts(
         case.package.label,
         _on_this_interpreter(evidence.as_target()),
         tuple(dict.fromkeys(evidence.blas + (evidence.installed_blas if "generic" in evidence.blas else ()))),
-        _unknown(case),
+        unknown,
         tuple(f.message for f in run_rules(case, ["declared-version"]) if f.severity is Severity.ERROR),
-        tuple(run_rules(case, ("corrupt", *TARGET_RULES)) if asked else ()),
+        tuple(_against(asked, case, unknown) if asked else ()),
     )
     return facts, [os.fspath(path) for path in _sources(group, case)]
+
+
+def _against(asked: Target, case: "Case", unknown: Mapping[str, str]) -> Iterator[Finding]:
+    from asbuilt.checks import run_rules
+
+    findings = run_rules(case, ("corrupt", *TARGET_RULES))
+    yield from findings
+    # The audit leaves a missing library to another rule, so here nothing else would doubt an absence.
+    absences = {f"no_{word}": word for word in sorted(asked.forbidden)}
+    for token, word in (absences | ({"cpu": "cpu"} if asked.accelerator == "cpu" else {})).items():
+        if word in unknown and all(finding.wanted != token for finding in findings):
+            rule = "accelerator" if word == "cpu" else "blas" if word in BLAS_NAMES else "feature"
+            message = f"{token} could not be checked: {unknown[word]}"
+            yield Finding(rule, Severity.UNCHECKED, message, case.package.label, wanted=token, asked=True)
 
 
 def _unknown(case: "Case") -> dict[str, str]:

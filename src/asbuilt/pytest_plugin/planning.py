@@ -65,13 +65,13 @@ class Entries:
             for pattern in entry.expectation.tests:
                 self._by_pattern.setdefault(pattern, []).append(number)
         self._patterns = Patterns(self._by_pattern)
-        self._deselected: list[pytest.Item] = []
+        self._collected: list[pytest.Item] = []
         self._met: set[str] = set()
         self._files: set[File] = set()
         self._partly_seen: set[File] = set()
 
-    def pytest_deselected(self, items: Sequence[pytest.Item]) -> None:
-        self._deselected += items
+    def pytest_itemcollected(self, item: pytest.Item) -> None:
+        self._collected.append(item)
 
     @pytest.hookimpl(hookwrapper=True)
     def pytest_make_collect_report(self, collector: pytest.Collector) -> Iterator[None]:
@@ -81,7 +81,7 @@ class Entries:
             self._partly_seen.add(file_at(collector.path, collector.config.rootpath, name))
 
     def apply(self, items: Sequence[pytest.Item]) -> None:
-        for item in (*items, *self._deselected) if self.in_force else ():
+        for item in dict.fromkeys((*self._collected, *items)) if self.in_force else ():
             address = Address(item)
             patterns = list(self._patterns.selecting(address))
             self._files.add(address.file)

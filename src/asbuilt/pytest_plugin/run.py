@@ -1,6 +1,7 @@
 """One pytest run that uses asbuilt. Under xdist, the workers decide about tests and the controller reports."""
 
 import os
+import sys
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -79,7 +80,8 @@ class Run:
         with usage_errors():
             mismatch = describing.mismatch(self.facts, self.settings)
         if mismatch:
-            pytest.exit(mismatch, pytest.ExitCode.TESTS_FAILED)
+            print(mismatch, file=sys.stderr)
+            pytest.exit("the build does not meet the target", pytest.ExitCode.TESTS_FAILED)
         self._entries  # noqa: B018  (a condition that cannot be decided ends the run here)
         # `record_testsuite_property` does the same, but as a fixture it does not work under xdist.
         for plugin in self.config.pluginmanager.get_plugins():
