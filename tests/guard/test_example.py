@@ -47,13 +47,18 @@ def test_the_good_builds_pass(cli, example):
 
 
 def test_a_toolchain_file_that_hides_cuda_is_stopped_while_configuring(cli, example, monkeypatch):
-    monkeypatch.setenv("CMAKE_ARGS", "-DCMAKE_TOOLCHAIN_FILE=toolchains/hides-cuda.cmake")
+    hidden = "-DCMAKE_TOOLCHAIN_FILE=toolchains/hides-cuda.cmake"
+    # A real project configures for minutes. Without that, a busy machine could let this one finish first.
+    (example / "slow.cmake").write_text("cmake_language(DEFER CALL execute_process COMMAND sleep 120)")
+    monkeypatch.setenv("CMAKE_ARGS", f"{hidden} -DCMAKE_PROJECT_INCLUDE={example / 'slow.cmake'}")
     report = cli("build", "-t", "gpu", "--no-preflight", "--format", "json").json
     assert (report["ok"], report["steps"][1]["stopped"], report["cause"]["kind"]) == (False, "cause", "cuda-not-found")
     assert "Configuring done" not in (example / ".asbuilt/gpu/build.log").read_text()
     assert not (example / "dist").exists()
 
     # Left to run, the same build succeeds, and is not what was asked for.
+    shutil.rmtree(example / "build")
+    monkeypatch.setenv("CMAKE_ARGS", hidden)
     report = cli("build", "-t", "gpu", "--no-preflight", "--keep-going", "--format", "json").json
     assert report["steps"][1]["exit_code"] == 0
     assert [f["rule"] for f in report["findings"] if f["severity"] == "error"] == ["cuda-not-found", "accelerator"]

@@ -68,6 +68,11 @@ def test_keep_going_only_reports(watch, tmp_path):
     assert (tmp_path / "finished").exists()
 
 
+def test_keep_going_reports_every_contradiction(watch):
+    outcome = watch(f"{FALLBACK}; echo '--   USE_MKLDNN : OFF'", "-t", "cuda-onednn", "--keep-going")
+    assert [finding["rule"] for finding in outcome.json["findings"]] == ["cuda-not-found", "feature-disabled"]
+
+
 def test_a_last_line_without_a_newline_counts(watch):
     assert watch(f'printf %s "$({FALLBACK})"', "-t", "cuda").json["cause"]["line"] == 1
 

@@ -187,7 +187,7 @@ class Build:
         )
         watched = self._watched("test", recipe.test)
         step = Step(watched.summary, list(watched.findings("test")), extra=watched.to_json())
-        return _with_results(step, results) if results and not watched.ending.stopped else step
+        return _with_results(step, results, recipe.config) if results and not watched.ending.stopped else step
 
     def _watched(self, step: str, command: Setting[Command]) -> Watched:
         watched = run_watched(
@@ -205,17 +205,18 @@ class Build:
         return watched
 
 
-def _with_results(step: Step, results: Outputs) -> Step:
+def _with_results(step: Step, results: Outputs, config: Config) -> Step:
     """Both must be good: a runner can exit with 0 after running nothing, or die after writing a clean file."""
     if not (paths := results.new_results()):
         return step if step.findings else replace(step, findings=[_nothing_new("no-tests", "test", results)])
     try:
-        report = triage(paths)
+        report = triage(paths, config=config)
     except AsbuiltError as error:
         return replace(step, findings=[*step.findings, Finding("incomplete", Severity.ERROR, str(error), "test")])
     counts, extra = report.extra["counts"], dict(step.extra)
-    # The results name the tests that failed. The log is kept for what it knows beyond that.
-    from_log = [finding for finding in step.findings if report.ok or finding.rule not in _SAID_BY_RESULTS]
+    # Where the results account for the exit code, their verdict stands. The log adds what it knows beyond that.
+    is_accounted_for = counts["failed"] or not report.ok
+    from_log = [finding for finding in step.findings if not (is_accounted_for and finding.rule in _SAID_BY_RESULTS)]
     if extra["cause"] and not any(finding.rule == extra["cause"]["kind"] for finding in from_log):
         extra["cause"] = None
     summary = ", ".join(f"{count:,} {name}" for name, count in counts.items() if count) or "no test ran"

@@ -25,12 +25,12 @@ class Outputs:
         return [self._folder / name for name in sorted(names)]
 
     def new_results(self) -> list[Path]:
-        """A folder counts whole only if nothing in it is old. Otherwise its new XML files do."""
+        """A folder counts whole only if nothing in it is old. Otherwise its new XML files do, or its new logs."""
         found: list[Path] = []
         for match in self.matches():
             new = list(self._new_in(match))
             is_all_new = new and len(new) == sum(1 for _ in _stamps(match))
-            found += [match] if is_all_new else [file for file in new if file.suffix.lower() == ".xml"]
+            found += [match] if is_all_new else [file for file in new if ".xml" in file.name.lower()] or new
         return [path for path in dict.fromkeys(found) if not any(parent in found for parent in path.parents)]
 
     def new_artifacts(self) -> list[Path]:

@@ -109,17 +109,26 @@ def run_watched(
         def consume(data: bytes) -> bool:
             text = secrets.stream(data) if secrets else data
             kept.write(text)
-            if watcher and not causes:
-                cause = (watcher.feed(text) if text else None) or (None if data else watcher.close())
-                causes.extend([cause] if cause else [])
+            if watcher:
+                causes.extend(_all_of(watcher.feed(text), watcher))
             return bool(causes) and not keep_going
 
         ending = running.run(command, consume, environ=environ, folder=folder, timeout=timeout)
-    if ending.exit_code and log.is_file():
+    # What is missing from the output, such as any call of nvcc, means something only if the build finished.
+    if watcher and ending.exit_code == 0:
+        causes.extend(_all_of(watcher.close(), watcher))
+    elif ending.exit_code and log.is_file():
         cause = explain_file(log, target if is_build else None, failed=True)
         if cause and all(cause.line != other.line and cause.kind != other.kind for other in causes):
             causes.append(cause)
     return Watched(shown(command), log, ending, tuple(causes), kept.fault)
+
+
+def _all_of(cause: Cause | None, watcher: Watcher) -> Iterator[Cause]:
+    """A watcher hands over one cause at a time."""
+    while cause:
+        yield cause
+        cause = watcher.feed(b"")
 
 
 def _signal_name(number: int) -> str:
