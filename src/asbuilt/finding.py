@@ -30,6 +30,20 @@ RULE_IDS = {
         "rpath-leak",
         "cmake-path",
     ),
+    "lint": (
+        "template",
+        "selector",
+        "variant-config",
+        "missing-file",
+        "shell",
+        "batch",
+        "script-wiring",
+        "sibling-pin",
+        "cuda-coverage",
+        "skip-rpath",
+        "pytest-selection",
+        "test-masked",
+    ),
 }
 
 

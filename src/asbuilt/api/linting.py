@@ -1,0 +1,106 @@
+"""Lint a recipe, list its variants as targets, and turn its skip list into expectations."""
+
+import os
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from asbuilt.api.waivers import Waivers
+from asbuilt.config import Config, Expectation
+from asbuilt.finding import Finding, Report, Subject
+from asbuilt.recipe.gpu_lists import target_of
+from asbuilt.recipe.model import Recipe, Variant, shown
+from asbuilt.recipe.reading import read_recipe
+from asbuilt.recipe.rules import RULES
+from asbuilt.target import Target
+from asbuilt.text import plural
+
+StrPath = str | os.PathLike[str]
+
+
+@dataclass(frozen=True)
+class RecipeVariant:
+    name: str
+    target: Target
+
+
+def lint(path: StrPath, *, config: Config | None = None, strict: bool = False) -> Report:
+    """Find what would waste a CI run in a feedstock, a recipe folder, a recipe file or an easyconfig."""
+    config = config or Config()
+    waivers = Waivers(config, RULES)
+    recipe = read_recipe(Path(path))
+    name, targets = _name(recipe, path), _targets(recipe)
+    by_variant: dict[str | None, dict[Finding, None]] = {None: {}, **{variant: {} for variant in targets}}
+    for rule in RULES.values():
+        for finding, variant in rule(recipe):
+            by_variant.setdefault(_job(variant), {})[finding] = None
+    affected: dict[Finding, list[str]] = {}
+    for job, findings in by_variant.items():
+        for finding in waivers.apply(list(findings), name, targets.get(job or "", Target())):
+            affected.setdefault(finding, []).extend([job] if job else [])
+    total = len({variant.name for variant in recipe.matrix.variants})
+    merged = [replace(finding, subject=name) for finding in _merged(affected, total)]
+    merged.sort(key=lambda finding: (finding.severity.rank, finding.files, finding.line or 0))
+    subject = Subject(name, path=str(recipe.folder.root / recipe.file))
+    variants = [{"name": job, "target": str(target)} for job, target in targets.items()]
+    return Report((subject,), (*merged, *waivers.unused()), strict, {"variants": variants})
+
+
+def recipe_variants(path: StrPath) -> tuple[list[RecipeVariant], list[Finding]]:
+    """Each variant that is built, and why any of them could not be rendered."""
+    recipe = read_recipe(Path(path))
+    problems = [problem for build in recipe.built if not build.outputs for problem in build.problems]
+    return [RecipeVariant(*pair) for pair in _targets(recipe).items()], list(dict.fromkeys(problems))
+
+
+def recipe_expectations(path: StrPath) -> tuple[list[Expectation], list[Finding]]:
+    """The recipe's pytest skip list as [[expect]] entries, and what could not be carried over."""
+    from asbuilt.api.expectations import patterns_for_keyword
+    from asbuilt.recipe.skips import read_skips
+
+    skips, problems = read_skips(read_recipe(Path(path)))
+    entries: list[Expectation] = []
+    for skip in skips:
+        tests = patterns_for_keyword(skip.tests) if skip.is_keyword else (_id_pattern(skip.tests),)
+        if entries and (entries[-1].when, entries[-1].reason) == (skip.when, skip.reason):
+            tests = entries.pop().tests + tests
+        entries.append(Expectation(tests, "skip", skip.reason, skip.when))
+    return entries, problems
+
+
+def _id_pattern(prefix: str) -> str:
+    """--deselect leaves out every test whose id starts so."""
+    return prefix.replace("\\", "/").removeprefix("./") + "*"
+
+
+def _job(variant: Variant | None) -> str | None:
+    return variant.name if variant else None
+
+
+def _name(recipe: Recipe, path: StrPath) -> str:
+    output = next((output for build in recipe.builds for output in build.outputs if output.name), None)
+    return shown(f"{output.name}-{output.version}".rstrip("-")) if output else os.fspath(path)
+
+
+def _targets(recipe: Recipe) -> dict[str, Target]:
+    targets: dict[str, Target] = {}
+    for build in recipe.built:
+        if build.variant.name not in targets:
+            targets[build.variant.name] = target_of(build)
+    return targets
+
+
+def _merged(affected: dict[Finding, list[str]], total: int) -> Iterable[Finding]:
+    """One finding for each cause. Where its evidence differs between variants, the first one's stands for all."""
+    causes: dict[Finding, tuple[Finding, dict[str, None]]] = {}
+    for finding, names in affected.items():
+        causes.setdefault(replace(finding, wanted=None, found=None), (finding, {}))[1].update(dict.fromkeys(names))
+    return (replace(finding, details=_scope(list(names), total)) for finding, names in causes.values())
+
+
+def _scope(names: Sequence[str], total: int) -> tuple[str, ...]:
+    if not names or total == 1:
+        return ()
+    if len(names) == total:
+        return (f"affects all {total} variants",)
+    return (f"affects {len(names)} of {plural(total, 'variant')}:", *names)

@@ -1,0 +1,87 @@
+"""`asbuilt lint`."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from asbuilt.cli import options, output
+
+if TYPE_CHECKING:
+    from asbuilt.finding import Finding
+
+
+@click.command("lint")
+@click.argument("path", default=".")
+@click.option("--variants", is_flag=True, help="List each variant as a target, ready for audit.")
+@click.option("--expectations", is_flag=True, help="Print the pytest skip list as [[expect]] entries.")
+@options.config
+@options.output_format
+@options.strict
+@options.verbose
+def command(
+    path: str,
+    variants: bool,
+    expectations: bool,
+    config_path: str | None,
+    output_format: str,
+    strict: bool,
+    verbose: bool,
+) -> int:
+    """Render a recipe for every variant, and find what would waste a CI run.
+
+    PATH is a feedstock, a recipe folder, a meta.yaml, a recipe.yaml or an easyconfig. Nothing in it is run, and
+    nothing is downloaded.
+    """
+    if variants and expectations:
+        raise click.UsageError("--variants and --expectations cannot be used together")
+    if variants:
+        return _print_variants(path, output_format, strict)
+    if expectations:
+        return _print_expectations(path, output_format, strict)
+    from asbuilt.api.linting import lint
+    from asbuilt.config import load_config
+
+    report = lint(path, config=load_config(config_path), strict=strict)
+    return output.print_report(report, output_format, verbose=verbose)
+
+
+def _print_variants(path: str, output_format: str, strict: bool) -> int:
+    from asbuilt.api.linting import recipe_variants
+    from asbuilt.text import printable
+
+    variants, problems = recipe_variants(path)
+    rows = [{"name": variant.name, "target": str(variant.target)} for variant in variants]
+    width = max((len(row["target"]) for row in rows), default=0)
+    text = "".join(f"{row['target']:<{width}}  {printable(row['name'])}\n" for row in rows)
+    return _finish(text, {"variants": rows}, problems, output_format, strict)
+
+
+def _print_expectations(path: str, output_format: str, strict: bool) -> int:
+    from asbuilt.api.expectations import render_expectations
+    from asbuilt.api.linting import recipe_expectations
+
+    entries, problems = recipe_expectations(path)
+    if not entries and not problems:
+        click.echo("note: no pytest command in the recipe leaves out any test", err=True)
+    rows = [
+        {"tests": list(one.tests), "when": one.when and str(one.when), "outcome": one.outcome, "reason": one.reason}
+        for one in entries
+    ]
+    return _finish(render_expectations(entries), {"expectations": rows}, problems, output_format, strict)
+
+
+def _finish(text: str, data: dict[str, Any], problems: "Sequence[Finding]", output_format: str, strict: bool) -> int:
+    """Problems go to standard error, so that the listing can be redirected."""
+    from asbuilt.finding import Report
+    from asbuilt.text import printable
+
+    report = Report((), tuple(problems), strict, data)
+    if output_format == "json":
+        output.print_json(report.to_json())
+    else:
+        click.echo(text, nl=False)
+        for problem in problems:
+            place = f"{problem.files[0]}:{problem.line}" if problem.line else problem.files[0]
+            click.echo(printable(f"{problem.severity}: {place}: {problem.message}"), err=True)
+    return report.exit_code

@@ -1,0 +1,1 @@
+"""Render conda recipes for every variant, read easyconfigs, and judge both. Nothing in them is run."""

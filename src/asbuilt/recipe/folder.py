@@ -1,0 +1,122 @@
+"""Find a recipe, and read the files beside it."""
+
+import os
+import posixpath
+from fnmatch import fnmatchcase
+from functools import cached_property
+from pathlib import Path
+
+from asbuilt.errors import InputError
+from asbuilt.recipe.model import Script
+from asbuilt.text import decode
+
+_RECIPE_NAMES = ("recipe.yaml", "meta.yaml", "recipe.yml", "meta.yml")
+_RECIPE_FOLDERS = (".", "recipe", "conda.recipe", "conda-recipe", "conda")
+_LANGUAGES = {".sh": "bash", ".bash": "bash", ".bat": "batch", ".cmd": "batch", ".py": "python"}
+_LARGEST = 4 << 20
+_MOST_FILES = 20_000
+
+
+def find_recipe(path: Path) -> Path:
+    if not path.is_dir():
+        if not path.exists():
+            raise InputError(path, "there is no such file or folder")
+        if path.suffix.lower() not in (".yaml", ".yml", ".eb"):
+            raise InputError(path, "it is not a meta.yaml, a recipe.yaml or an easyconfig (.eb)")
+        return path
+    for folder in _RECIPE_FOLDERS:
+        for name in _RECIPE_NAMES:
+            if (path / folder / name).is_file():
+                return path / folder / name
+    raise InputError(path, "it holds no meta.yaml or recipe.yaml, and no recipe folder with one")
+
+
+def read_text(path: Path) -> str:
+    try:
+        if not path.is_file():
+            raise InputError(path, "it is not a regular file")
+        if path.stat().st_size > _LARGEST:
+            raise InputError(path, f"it is over {_LARGEST >> 20} MiB, too large for a recipe's file")
+        text = decode(path.read_bytes())
+    except OSError as error:
+        raise InputError(path, error.strerror or "it cannot be read") from None
+    if "\0" in text:
+        raise InputError(path, "it is not a text file")
+    return text
+
+
+def language_of(name: str) -> str:
+    return _LANGUAGES.get(posixpath.splitext(name)[1].lower(), "other")
+
+
+class Folder:
+    """A recipe folder. Findings name its files from `root`, which is the feedstock if there is one."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = Path(os.path.abspath(path))
+        parent = self.path.parent
+        in_feedstock = (parent / ".ci_support").is_dir() or (parent / "conda-forge.yml").is_file()
+        is_named = self.path.name in _RECIPE_FOLDERS
+        self.root = parent if (in_feedstock or is_named) and not (self.path / ".ci_support").is_dir() else self.path
+        self._prefix = "" if self.root == self.path else f"{self.path.name}/"
+        self._texts: dict[str, str] = {}
+        self._listings: dict[Path, list[str]] = {}
+        self._spellings: dict[str, str | None] = {}
+
+    def label(self, name: str) -> str:
+        return posixpath.normpath(self._prefix + name)
+
+    def name_of(self, label: str) -> str:
+        return label.removeprefix(self._prefix)
+
+    def read(self, name: str) -> str:
+        if name not in self._texts:
+            self._texts[name] = read_text(self.path / name)
+        return self._texts[name]
+
+    def spelling(self, name: str) -> str | None:
+        """A path as it is spelt on disk, whatever its letter case. The same on every file system."""
+        if name not in self._spellings:
+            self._spellings[name] = self._spell(name)
+        return self._spellings[name]
+
+    def _spell(self, name: str) -> str | None:
+        parts: list[str] = []
+        for part in posixpath.normpath(name.replace("\\", "/")).split("/"):
+            entries = [".", "..", *self._listing(self.path.joinpath(*parts))]
+            spelt = part if part in entries else next((e for e in entries if e.lower() == part.lower()), None)
+            if spelt is None:
+                return None
+            parts.append(spelt)
+        return "/".join(parts) if os.path.exists(self.path.joinpath(*parts)) else None
+
+    def _listing(self, path: Path) -> list[str]:
+        if path not in self._listings:
+            try:
+                self._listings[path] = sorted(os.listdir(path))
+            except (OSError, ValueError):
+                self._listings[path] = []
+        return self._listings[path]
+
+    def matches(self, pattern: str) -> bool:
+        pattern = posixpath.normpath(pattern.replace("\\", "/")).replace("**/", "*")
+        return any(fnmatchcase(name, pattern) or fnmatchcase(name, f"{pattern}/*") for name in self.files)
+
+    @cached_property
+    def files(self) -> list[str]:
+        found: list[str] = []
+        for parent, folders, names in os.walk(self.path):
+            folders[:] = sorted(name for name in folders if not name.startswith("."))
+            found += [Path(parent, name).relative_to(self.path).as_posix() for name in sorted(names)]
+            if len(found) > _MOST_FILES:
+                break
+        return found
+
+    def script(self, name: str, *, is_test: bool = False, language: str | None = None) -> Script | None:
+        """None if there is no such file in the folder."""
+        spelt = self.spelling(name)
+        if spelt is None or spelt.startswith("..") or not (self.path / spelt).is_file():
+            return None
+        language = language or language_of(spelt)
+        text = "" if language == "other" else self.read(spelt)
+        return Script(language, text, self.label(spelt), is_test=is_test, stops_on_error=language != "batch")

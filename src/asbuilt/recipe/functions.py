@@ -1,0 +1,42 @@
+"""The functions and messages that both recipe formats share."""
+
+import difflib
+from collections.abc import Iterable
+
+from asbuilt.finding import Finding
+from asbuilt.recipe.model import Matrix, Place, Variant
+from asbuilt.recipe.pinning import is_pinned
+
+_NATIVE = {
+    "linux": {"c": "gcc", "cxx": "gxx", "fortran": "gfortran"},
+    "osx": {"c": "clang", "cxx": "clangxx", "fortran": "gfortran"},
+    "win": {"c": "vs2017", "cxx": "vs2017", "fortran": "gfortran"},
+}
+
+
+def toolchain_package(variant: Variant, kind: str, language: str) -> str:
+    """What `compiler(language)` or `stdlib(language)` gives."""
+    native = _NATIVE.get(variant.platform.partition("-")[0], {}) if kind == "compiler" else {}
+    name = variant.values.get(f"{language}_{kind}") or native.get(language, language)
+    version = variant.values.get(f"{language}_{kind}_version", "")
+    suffix = ".*" if version[-1:].isdigit() and version[0].isdigit() else ""
+    return f"{name}_{variant.platform} {version}{suffix}".strip()
+
+
+def suggestion(name: str, known: Iterable[str], cutoff: float = 0.75) -> str:
+    near = difflib.get_close_matches(name, sorted(known), n=1, cutoff=cutoff)
+    return f"; did you mean `{near[0]}`?" if near else ""
+
+
+def undefined(name: str, place: Place, matrix: Matrix, known: Iterable[str]) -> Finding:
+    """`name` may be Jinja's own sentence about a missing attribute or item."""
+    if not name.isidentifier():
+        return place.finding("template", f"it does not render: {name}")
+    if is_pinned(name) and not matrix.is_complete and name not in matrix.keys:
+        remedy = "Lint the feedstock with its .ci_support folder, or define it in conda_build_config.yaml."
+        return place.unchecked("template", f"`{name}` comes from a global pinning, which is not here", remedy)
+    if name in matrix.keys or is_pinned(name):
+        remedy = "Guard the line, give it a `| default(...)`, or re-render the feedstock."
+        return place.finding("template", f"`{name}` is used where the variant does not define it", remedy)
+    remedy = "Correct the name, or define it in the recipe or in conda_build_config.yaml."
+    return place.finding("template", f"`{name}` is undefined{suggestion(name, known)}", remedy)

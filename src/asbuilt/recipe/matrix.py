@@ -1,0 +1,173 @@
+"""The variants of a recipe: one for each .ci_support file, or else those of its own variant configuration."""
+
+import re
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import islice, product
+from pathlib import Path
+
+from asbuilt.errors import InputError
+from asbuilt.recipe import document, selectors
+from asbuilt.recipe.document import DocumentError, Node
+from asbuilt.recipe.folder import Folder, read_text
+from asbuilt.recipe.model import Matrix, Place, Value, Variant, VariantFile
+from asbuilt.recipe.v1_template import Resolver, conditions
+
+_PLATFORMS = ("linux-64", "linux-aarch64", "osx-64", "osx-arm64", "win-64")
+_NOT_VARIANTS = ("zip_keys", "pin_run_as_build", "extend_keys", "ignore_version", "ignore_build_only_deps")
+_JOB_PLATFORM = re.compile(r"(linux|osx|win)(?:_(64|32|aarch64|arm64|ppc64le|armv7l|s390x|riscv64)(?![0-9a-z]))?")
+_MOST_COMBINATIONS = 128
+# Words that make a recipe depend on a key without naming it.
+_IMPLIED = {"python": r"py|py\d\w+|CONDA_PY|PY_VER", "numpy": r"np|CONDA_NPY|NPY_VER"}
+
+
+@dataclass
+class _Keys:
+    values: dict[str, tuple[str, ...]]
+    zips: list[list[str]]
+
+
+def read_matrix(folder: Folder, recipe_text: str) -> Matrix:
+    jobs = sorted(path for path in (folder.root / ".ci_support").glob("*") if path.suffix in (".yaml", ".yml"))
+    matrix = Matrix([], is_complete=bool(jobs))
+    own = _OwnFiles(folder, matrix, uses_cuda="cuda" in recipe_text)
+    used = _used_words(folder, recipe_text)
+    builders = _build_platforms(folder.root / "conda-forge.yml")
+    for path in jobs:
+        keys = _keys([_definitions(_load(path), path.name, "")])
+        platform = _job_platform(path, keys)
+        base = own.keys(platform)
+        # A job's file has settled the recipe's zipped groups for the keys that it holds.
+        zips = keys.zips + [group for group in base.zips if not set(group) & set(keys.values)]
+        defaults = {"target_platform": (platform,), "build_platform": (builders.get(platform, platform),)}
+        keys = _Keys({**defaults, **base.values, **keys.values}, zips)
+        place = Place(f".ci_support/{path.name}")
+        matrix.variants += [Variant(path.stem, platform, values) for values, _ in _expand(keys, used, matrix, place)]
+    for platform in () if jobs else own.platforms():
+        keys = own.keys(platform)
+        defaults = {"build_platform": (platform,), "cuda_compiler_version": ("None",) * ("cuda" in recipe_text)}
+        keys = _Keys(
+            {**{k: v for k, v in defaults.items() if v}, **keys.values, "target_platform": (platform,)}, keys.zips
+        )
+        for values, varying in _expand(keys, used, matrix, Place(folder.label("conda_build_config.yaml"))):
+            name = ",".join([platform, *(f"{key}={values[key].replace(' ', '_')}" for key in varying)])
+            matrix.variants.append(Variant(name, platform, values))
+    matrix.keys = frozenset(key for variant in matrix.variants for key in variant.values) | own.every_key
+    return matrix
+
+
+def _used_words(folder: Folder, recipe_text: str) -> set[str]:
+    scripts = [folder.script(name) for name in folder.files if name.endswith((".sh", ".bat")) and "/" not in name]
+    words = set(re.findall(r"\w+", "\n".join([recipe_text, *(script.text for script in scripts if script)])))
+    words |= {key for key, pattern in _IMPLIED.items() if any(re.fullmatch(pattern, word) for word in words)}
+    for kind, language in re.findall(r"""(compiler|stdlib)\(\s*["'](\w+)""", recipe_text):
+        words |= {f"{language}_{kind}", f"{language}_{kind}_version"}
+    return words
+
+
+def _load(path: Path) -> Node:
+    try:
+        root = document.parse(read_text(path))
+    except DocumentError as error:
+        raise InputError(f"{path}:{error.line}", f"it is not valid YAML: {error.reason}") from None
+    if root and root.pairs is None:
+        raise InputError(path, "it is not a mapping of keys to values")
+    return root
+
+
+def _build_platforms(path: Path) -> dict[str, str]:
+    pairs = _load(path)["build_platform"].pairs if path.is_file() else None
+    return {key.text.replace("_", "-"): value.text.replace("_", "-") for key, value in pairs or () if value.text}
+
+
+def _job_platform(path: Path, keys: _Keys) -> str:
+    if (named := keys.values.get("target_platform")) and "-" in named[0]:
+        return named[0]
+    match = _JOB_PLATFORM.match(path.stem)
+    return f"{match[1]}-{match[2] or 64}" if match else "linux-64"
+
+
+def _definitions(root: Node, file: str, platform: str) -> VariantFile:
+    definitions = tuple(
+        (Value(key.text, Place(file, key.line)), tuple(item.text for item in value.items or value.each()))
+        for key, value in root.pairs or ()
+    )
+    groups = root["zip_keys"].items or []
+    if groups and all(group.items is None for group in groups):
+        groups = [root["zip_keys"]]
+    zips = tuple(tuple(Value(key.text, Place(file, key.line)) for key in group.each()) for group in groups)
+    return VariantFile(platform, definitions, zips)
+
+
+def _keys(files: Sequence[VariantFile]) -> _Keys:
+    values = {key.text: found for file in files for key, found in file.definitions if key.text not in _NOT_VARIANTS}
+    zips = [[key.text for key in group] for file in files for group in file.zips]
+    return _Keys({key: found for key, found in values.items() if found}, zips)
+
+
+def _expand(
+    keys: _Keys, used: Collection[str], matrix: Matrix, place: Place
+) -> Iterator[tuple[Mapping[str, str], list[str]]]:
+    """Each combination of the keys that the recipe uses, and the names of those that vary."""
+    free = [key for key, values in keys.values.items() if len(values) > 1]
+    axes = []
+    for group in [*keys.zips, *([key] for key in free)]:
+        members = [key for key in group if key in free]
+        free = [key for key in free if key not in members]
+        if any(key in used for key in members):
+            rows = dict.fromkeys(zip(*(keys.values[key] for key in members), strict=False))
+            axes.append([dict(zip(members, row, strict=True)) for row in rows])
+    first = {key: values[0] for key, values in keys.values.items()}
+    varying = [key for axis in axes for key in axis[0] if key in used and len({row[key] for row in axis}) > 1]
+    combinations = product(*axes)
+    for rows_chosen in islice(combinations, _MOST_COMBINATIONS):
+        yield {**first, **{key: value for row in rows_chosen for key, value in row.items()}}, varying
+    if next(combinations, None):
+        message = f"only the first {_MOST_COMBINATIONS} combinations of its keys are rendered"
+        matrix.problems.append(place.unchecked("variant-config", message))
+
+
+class _OwnFiles:
+    """conda_build_config.yaml and variants.yaml, which may say something else for each platform."""
+
+    def __init__(self, folder: Folder, matrix: Matrix, *, uses_cuda: bool) -> None:
+        self._matrix = matrix
+        self._environ = {"CF_CUDA_ENABLED": str(uses_cuda)}  # conda-smithy sets it so
+        self._by_platform: dict[str, _Keys] = {}
+        names = [name for name in ("conda_build_config.yaml", "variants.yaml") if folder.spelling(name) == name]
+        self._texts = {folder.label(name): folder.read(name) for name in names}
+        self.every_key = frozenset(re.findall(r"^([\w-]+) *:", "\n".join(self._texts.values()), re.MULTILINE))
+        for file, text in self._texts.items():
+            if not file.endswith("variants.yaml"):
+                matrix.selectors += selectors.describe(selectors.split_lines(text), file)
+
+    def platforms(self) -> Sequence[str]:
+        named = (self.keys(platform).values.get("target_platform", ()) for platform in _PLATFORMS)
+        return list(dict.fromkeys(name for names in named for name in names if "-" in name)) or _PLATFORMS
+
+    def keys(self, platform: str) -> _Keys:
+        if platform not in self._by_platform:
+            files = []
+            for file, text in self._texts.items():
+                try:
+                    files.append(_definitions(self._select(file, text, platform), file, platform))
+                except DocumentError as error:
+                    message = f"it is not valid YAML: {error.reason}"
+                    self._matrix.problems.append(Place(file, error.line).finding("variant-config", message))
+            self._matrix.files += files
+            self._by_platform[platform] = _keys(files)
+        return self._by_platform[platform]
+
+    def _select(self, file: str, text: str, platform: str) -> Node:
+        if file.endswith("variants.yaml"):
+            root = document.parse(text)
+            self._matrix.selectors += conditions(root, file)[0]
+            resolver = Resolver(Variant(platform, platform, {}), file)
+            root = resolver.resolve(root)
+            self._matrix.problems += resolver.problems
+            return root
+        lines = selectors.split_lines(text)
+        names = selectors.namespace(platform, {}, {**self._environ, "BUILD_PLATFORM": platform})
+        dropped, problems = selectors.dropped_lines(lines, names, file)
+        self._matrix.problems += problems
+        return document.parse("\n".join("" if n in dropped else line.text for n, line in enumerate(lines, 1)))

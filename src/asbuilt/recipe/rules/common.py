@@ -1,0 +1,37 @@
+"""What several rules need."""
+
+import re
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
+
+from asbuilt.finding import Finding, Severity
+from asbuilt.recipe.model import UNKNOWN, Flaw, Recipe, Script, Variant
+from asbuilt.recipe.scripts.tracing import script_files
+from asbuilt.recipe.v1_template import EXPRESSION
+
+
+def rendering_problems(recipe: Recipe, rule: str) -> Iterator[Flaw]:
+    for finding in (*recipe.problems, *recipe.matrix.problems):
+        if finding.rule == rule:
+            yield finding, None
+    for build in recipe.built:
+        yield from ((finding, build.variant) for finding in build.problems if finding.rule == rule)
+
+
+def judge_scripts(recipe: Recipe, language: str, judge: Callable[[Script], Iterable[Finding]]) -> Iterator[Flaw]:
+    """Judge each distinct script once, those that no variant is seen to run included."""
+    users: dict[Script, list[Variant | None]] = {}
+    for build in recipe.built:
+        for script in (script for trace in build.traces for script in trace.scripts):
+            users.setdefault(script, []).append(build.variant)
+    run = {script.file for script in users}
+    users |= {script: [None] for script in script_files(recipe) if script.file not in run}
+    for script, variants in users.items():
+        if script.language != language or re.match(r"#!(?!.*\b(ba)?sh\b)", script.text):
+            continue
+        if recipe.kind == "v1":
+            script = replace(script, text=EXPRESSION.sub(UNKNOWN, script.text))
+        for finding in judge(script):
+            if script.file not in run and finding.severity is Severity.ERROR:
+                finding = replace(finding, severity=Severity.WARNING)
+            yield from ((finding, variant) for variant in variants)

@@ -1,0 +1,143 @@
+"""cuda-coverage: a CUDA variant that the scripts, the architecture list or the compilers do not provide for."""
+
+import re
+from collections.abc import Iterator
+
+from asbuilt.finding import Finding, Severity
+from asbuilt.recipe.gpu_lists import LIST_NAME, GpuList, gpu_lists
+from asbuilt.recipe.model import Build, Flaw, Output, Place, Recipe, Value, leading_version
+from asbuilt.recipe.outputs import compiles
+from asbuilt.recipe.scripts.tracing import script_files
+from asbuilt.target import CudaArch, Toolkit, format_version, toolkit
+
+_RULE = "cuda-coverage"
+_NVCC = re.compile(r"(cuda-nvcc|nvcc|cuda-compiler|cuda-toolkit|cudatoolkit-dev|cuda_\w+-|cuda(\s|$))")
+_WRITTEN_LIST = re.compile(rf"""^[^#\n]*?\b{LIST_NAME.pattern}=["']?(?:sm_)?[1-9][0-9]?\.?[0-9]""", re.I | re.M)
+_HOST_COMPILER = re.compile(r"(gcc|gxx|clang|clangxx|vs20\d\d)(?:_\w+-\w+)?(?:\s+=*(\S+).*)?")
+_MSC_VER = {"vs2015": (1900, 1900), "vs2017": (1910, 1916), "vs2019": (1920, 1929), "vs2022": (1930, 1949)}
+_MSC_VER["vs2026"] = (1950, 1959)
+_OVERRIDE = re.compile(
+    r"allow[-_]unsupported[-_]compiler|-ccbin|CUDA_?HOST_?(CXX|COMPILER)|cuda_clang|CUDA_CLANG", re.I
+)
+
+
+def check(recipe: Recipe) -> Iterator[Flaw]:
+    builds = [build for build in recipe.built if build.variant.cuda and build.outputs]
+    lists = {id(output): list(gpu_lists(output)) for build in builds for output in build.outputs}
+    texts = [recipe.text, *(script.text for script in script_files(recipe))] if builds else []
+    is_overridden = any(_OVERRIDE.search(text) for text in texts)
+    for build in builds:
+        own = [one for output in build.outputs for one in lists[id(output)]]
+        findings = [*_unreached(recipe, build, own), *_without_compiler(recipe, build, lists)]
+        version = build.variant.cuda or ()
+        if release := toolkit((*version, 0)):
+            findings += _lacking(own, release)
+            findings += [f for output in build.outputs for f in _host_compiler(output, release, is_overridden)]
+        else:
+            message = f"CUDA {format_version(version)} is not in the tables, so its GPUs and compilers are not known"
+            findings.append(Place(recipe.file).unchecked(_RULE, message))
+        yield from ((finding, build.variant) for finding in findings)
+
+
+def _unreached(recipe: Recipe, build: Build, lists: list[GpuList]) -> Iterator[Finding]:
+    cuda = f"CUDA {format_version(build.variant.cuda or ())}"
+    traces = [trace for trace in build.traces if not trace.is_test]
+    remedy = "Add a branch with this version's architectures."
+    for trace in traces:
+        if trace.failure and any(
+            re.search(r"cuda.*(ver|major)|cudatoolkit", name, re.I) for name in trace.failure_reads
+        ):
+            yield trace.failure.finding(_RULE, f"the script has no branch for {cuda}, and exits here", remedy)
+    if lists or recipe.kind == "easyconfig" or any(trace.failure for trace in traces):
+        return
+    written = [(trace, script, _WRITTEN_LIST.search(script.text)) for trace in traces for script in trace.scripts]
+    places = [(t.is_whole, s.place(s.text.count("\n", 0, match.end()) + 1)) for t, s, match in written if match]
+    if traces and (match := _WRITTEN_LIST.search(recipe.text)):
+        places.append((True, Place(recipe.file, recipe.text.count("\n", 0, match.end()) + 1)))
+    for is_whole, place in places[:1]:
+        if is_whole:
+            message = f"{cuda} reaches none of the architecture lists, and is left to the build's default"
+            yield place.finding(_RULE, message, remedy, Severity.WARNING)
+        else:
+            yield place.unchecked(_RULE, f"the script cannot be followed to an architecture list for {cuda}")
+
+
+def _lacking(lists: list[GpuList], release: Toolkit) -> Iterator[Finding]:
+    cuda, reported = f"CUDA {format_version(release.version)}", set()
+    for one in lists:
+        lacking = sorted({*one.sass, *one.ptx} - release.architectures)
+        if lacking and tuple(lacking) not in reported:
+            reported.add(tuple(lacking))
+            place, names = _first_written(one, lacking[0]), ", ".join(arch.sass_name for arch in lacking)
+            if one.is_certain:
+                message = f"{one.name} asks for {names}, which {cuda} cannot compile for"
+                yield place.finding(_RULE, message, "Give this CUDA version a list of its own.")
+            else:
+                yield place.unchecked(_RULE, f"{one.name} may ask for {names}, which {cuda} cannot compile for")
+
+
+def _first_written(one: GpuList, arch: CudaArch) -> Place:
+    """A list may be built up over several lines."""
+    pattern = re.compile(rf"(?<![0-9.]){arch.major}\.?{arch.minor}(?![0-9])")
+    place = one.place
+    history = [value for name, value in one.trace.assignments if name == one.name] if one.trace else []
+    places = [value.place for value in history]
+    for value in reversed(history[: places.index(place)] if place in places else []):
+        if not pattern.search(value.text) or value.text not in history[places.index(one.place)].text:
+            break
+        place = value.place
+    return place
+
+
+def _has_nvcc(output: Output) -> bool:
+    return any(_NVCC.match(tool.text) for tool in output.tools())
+
+
+def _without_compiler(recipe: Recipe, build: Build, lists: dict[int, list[GpuList]]) -> Iterator[Finding]:
+    remedy = "Add compiler('cuda') to its build requirements for every CUDA variant."
+    nowhere = not any(map(_has_nvcc, build.outputs))
+    is_meant = any(_has_nvcc(output) for other in recipe.built for output in other.outputs) or re.search(
+        r"""^[^#\n]*compiler\(["']cuda""", recipe.text, re.M
+    )
+    for output in build.outputs:
+        if _has_nvcc(output) or not compiles(output):
+            continue
+        if lists[id(output)] or _turns_cuda_on(output):
+            yield output.place.finding(_RULE, f"`{output.name}` is built for CUDA without the CUDA compiler", remedy)
+        elif nowhere and (is_meant or any(string.startswith("cuda") for string in output.build_strings)):
+            message = f"`{output.name}` is a CUDA variant, but nothing in it requires the CUDA compiler"
+            yield output.place.finding(_RULE, message, remedy, Severity.WARNING)
+            return
+
+
+def _turns_cuda_on(output: Output) -> bool:
+    settings = [
+        value for trace in output.traces if not trace.is_test for value in trace.variables.get("FORCE_CUDA", ())
+    ]
+    return [value.text for value in settings] == ["1"]
+
+
+def _host_compiler(output: Output, release: Toolkit, is_overridden: bool) -> Iterator[Finding]:
+    tools = output.requirements.get("build", []) if _has_nvcc(output) else []
+    rejected = [(tool, fault) for tool in tools if (fault := _rejection(tool, release))]
+    # The C and C++ compilers are one cause, and nvcc runs the second.
+    for tool, fault in rejected[-1:]:
+        message = f"CUDA {format_version(release.version)} {fault}"
+        if is_overridden:
+            yield tool.place.finding(_RULE, f"{message}, but the recipe overrides that", None, Severity.NOTE)
+        else:
+            remedy = "Pair this CUDA version with a compiler that it accepts."
+            yield tool.place.finding(_RULE, message, remedy)
+
+
+def _rejection(tool: Value, release: Toolkit) -> str | None:
+    match = _HOST_COMPILER.fullmatch(tool.text)
+    if match is None:
+        return None
+    if match[1] in _MSC_VER:
+        oldest, newest = _MSC_VER[match[1]]
+        is_accepted = oldest <= (release.max_msvc or oldest) and newest >= (release.min_msvc or 0)
+        return None if is_accepted else f"does not accept {match[1]} as its host compiler"
+    name, limit = ("gcc", release.max_gcc) if match[1].startswith("g") else ("clang", release.max_clang)
+    version = leading_version(match[2] or "")
+    return f"accepts {name} up to {limit}, not {version[0]}" if version and version[0] > limit else None

@@ -1,0 +1,41 @@
+"""test-masked: a test command whose failure does not fail the build."""
+
+import re
+from collections.abc import Iterator
+
+from asbuilt.finding import Severity
+from asbuilt.recipe.model import Flaw, Recipe
+from asbuilt.recipe.scripts.trace import Call
+from asbuilt.recipe.selections import pytest_arguments
+
+_RUNNER = re.compile(
+    r"(?:(?:timeout \S+|xvfb-run(?: -\S+)*|env(?: \w+=\S*)*|call|exec|mpi(?:run|exec)(?: -\S+(?: \d+)?)*) )*"
+    r"((?:\S*[/\\])?(?:ctest|nosetests|tox|pip check|(?:make|ninja|meson|cargo|go|bazel|npm)(?: \S+)*? (?:test|check)"
+    r"|python[\d.]*(?:\.exe)?(?: -[a-bd-ln-zA-Z]+)* (?:-m (?:unittest|nose2?|pip check|\S*test\S*)|\S*test\S*\.py"
+    r"|setup\.py test|-c .*(?:\.test\(|pytest))|(?:(?:ba)?sh )?\S*run_?tests?(?:\.\w+)?))(?:\W|$)",
+    re.S,
+)
+_ASSERTION = re.compile(r"python[\d.]* -c .*\b(import|assert)\b", re.S)
+_ONLY_LOOKS = ("--version", "--help", "--collect-only", "--co", "-h", "-N")
+
+
+def check(recipe: Recipe) -> Iterator[Flaw]:
+    for build in recipe.built:
+        for trace in build.traces:
+            for call in trace.calls:
+                if call.masked_by and (name := _test_name(call, in_tests=trace.is_test)):
+                    message = f"a failure of `{name}` does not fail the build: {call.masked_by}"
+                    remedy = "Let it fail, and skip the tests that are known to be broken."
+                    yield call.place.finding("test-masked", message, remedy, Severity.WARNING), build.variant
+
+
+def _test_name(call: Call, *, in_tests: bool) -> str | None:
+    if any(word in _ONLY_LOOKS for word in call.words):
+        return None
+    if pytest_arguments(call) is not None:
+        return "pytest"
+    line = " ".join(call.words)[:500]
+    if match := _RUNNER.match(line):
+        return match[1] if len(match[1]) < 50 else call.words[0]
+    is_swallowed = in_tests and (call.masked_by or "").startswith("`||")
+    return "python -c" if is_swallowed and _ASSERTION.match(line) else None

@@ -1,0 +1,70 @@
+"""missing-file: a patch, script or test file that the recipe names is not there."""
+
+import posixpath
+import re
+from collections.abc import Iterator
+
+from asbuilt.finding import Finding
+from asbuilt.recipe.functions import suggestion
+from asbuilt.recipe.model import RECIPE_DIR, UNKNOWN, Flaw, NeededFile, Recipe, Value
+from asbuilt.recipe.scripts.trace import Trace
+
+_RUNS = ("source", ".", "bash", "sh", "call", "python", "patch", "git", "cat", "type")
+_COPIES = ("cp", "copy", "xcopy", "install", "mv")
+
+
+def check(recipe: Recipe) -> Iterator[Flaw]:
+    judged: dict[tuple[NeededFile, bool], Finding | None] = {}
+    for build in recipe.built:
+        named = [file for output in build.outputs for file in output.files]
+        for file in (*named, *(file for trace in build.traces for file in _used_by(trace))):
+            key = file, build.variant.is_windows
+            if key not in judged:
+                judged[key] = _judge(recipe, *key)
+            if finding := judged[key]:
+                yield finding, build.variant
+
+
+def _used_by(trace: Trace) -> Iterator[NeededFile]:
+    """The files under $RECIPE_DIR that a script is sure to read, and has not made itself."""
+    touched: set[str] = set()
+    for call in trace.calls if not trace.is_test else ():
+        name = call.words[0].lower() if call.words else ""
+        operands = [word for word in call.words[1:] if not re.fullmatch(r"-.*|/\w", word)]
+        read = operands[:1] if name == "python" else operands if name in _RUNS else operands[:-1] * (name in _COPIES)
+        for word in (*call.words[:1], *read, *call.reads):
+            is_sure = call.is_certain and not (call.masked_by or "").startswith("`||")
+            if is_sure and word.startswith(RECIPE_DIR) and word not in touched:
+                yield NeededFile("file", Value(word[1:].lstrip("/\\"), call.place))
+        touched.update(call.writes, (word for word in operands if word not in read))
+
+
+def _judge(recipe: Recipe, file: NeededFile, ignores_case: bool) -> Finding | None:
+    name, place = file.path.text.removeprefix(f"{RECIPE_DIR}/"), file.path.place
+    if UNKNOWN in name or name.startswith("/") or re.search(r"[{}]|://", name):
+        is_listed = file.kind in ("patch", "script")
+        return place.unchecked("missing-file", f"the {file.kind} `{name}` cannot be looked for") if is_listed else None
+    name = posixpath.normpath(name.replace("\\", "/"))
+    if re.search(r"[*?\[]", name) and recipe.folder.matches(name):
+        return None
+    spelt = recipe.folder.spelling(name)
+    if spelt == name or (spelt and ignores_case):
+        return None
+    if spelt:
+        return place.finding("missing-file", f"the {file.kind} `{name}` is spelt `{spelt}` on disk", "Match its case.")
+    if recipe.kind == "easyconfig":
+        return _elsewhere(recipe, file, name)
+    message = f"the {file.kind} `{name}` is not in the recipe folder{suggestion(name, recipe.folder.files, 0.85)}"
+    return place.finding("missing-file", message, "Commit the file, or correct its name.")
+
+
+def _elsewhere(recipe: Recipe, file: NeededFile, name: str) -> Finding | None:
+    """EasyBuild also looks in its search paths, and downloads a patch from `source_urls`."""
+    folder = recipe.folder.path
+    is_in_tree = folder.parent.name == folder.name[:1].lower() or folder.parent.name == "0"
+    if is_in_tree and any((other / name).is_file() for other in folder.parent.parent.glob("?/*")):
+        return None
+    message = f"the patch `{name}` is not beside the easyconfig"
+    if is_in_tree and name.endswith(".patch"):
+        return file.path.place.finding("missing-file", f"{message}, or in its tree", "Commit it, or correct its name.")
+    return file.path.place.unchecked("missing-file", f"{message}; EasyBuild may find it on its search path")

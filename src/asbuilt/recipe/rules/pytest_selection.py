@@ -1,0 +1,74 @@
+"""pytest-selection: a `-k` or `-m` expression that pytest rejects, or a part of one that can match no test."""
+
+from collections.abc import Callable, Iterator
+from functools import cache, partial
+
+from asbuilt.finding import Finding, Severity
+from asbuilt.recipe.keywords import Rejected, Term, parse_keywords
+from asbuilt.recipe.model import UNKNOWN, Flaw, Place, Recipe
+from asbuilt.recipe.selections import Piece, Selection, pieces, place_of, selections
+
+_RULE = "pytest-selection"
+
+
+def check(recipe: Recipe) -> Iterator[Flaw]:
+    judged: dict[tuple[str, str, Place], list[Finding]] = {}
+    for build in recipe.built:
+        for selection in selections(build):
+            key = selection.option, selection.expression, selection.place
+            if key not in judged and selection.option != "--deselect":
+                judged[key] = list(_judge(selection, cache(partial(pieces, recipe, build, selection))))
+            yield from ((finding, build.variant) for finding in judged.get(key, ()))
+
+
+def _judge(selection: Selection, sources: Callable[[], list[Piece]]) -> Iterator[Finding]:
+    option, expression = selection.option, selection.expression
+    if UNKNOWN in expression:
+        yield selection.place.unchecked(_RULE, f"part of the {option} expression is known only when the test runs")
+        return
+    # pytest strips the start of a -k expression.
+    parsed = parse_keywords(expression if option == "-m" else expression.lstrip().rjust(len(expression)))
+    if isinstance(parsed, Rejected):
+        position, reason = _unbalanced(selection, sources()) or (parsed.position, parsed.reason)
+        place = place_of(min(position, len(expression) - 1), sources(), selection.place)
+        yield place.finding(_RULE, f"pytest rejects the {option} expression, and runs no test: {reason}")
+        return
+    for term in parsed.words() if parsed else ():
+        if fault := _fault(term, option):
+            place = place_of(term.start, sources(), selection.place)
+            yield place.finding(_RULE, *fault, Severity.ERROR)
+
+
+def _fault(term: Term, option: str) -> tuple[str, str] | None:
+    name = term.word.partition("[")[0]
+    if option == "-k" and term.has_arguments:
+        return f"pytest rejects the arguments of `{name}(...)` in a -k expression", "Use -m for markers."
+    if "::" in name:
+        rewritten = " and ".join(part.rpartition("/")[2] for part in term.word.split("::") if part)
+        remedy = f"Write `({rewritten})`, or use --deselect." if option == "-k" else "Use -k or --deselect."
+        return f"`{term.word}` matches no test: {option} sees each name alone, never joined by `::`", remedy
+    if "/" in name and name.endswith(".py"):
+        return f"`{term.word}` matches no test: {option} sees a file's name, not its path", "Use --ignore."
+    return None
+
+
+def _unbalanced(selection: Selection, sources: list[Piece]) -> tuple[int, str] | None:
+    """pytest notices a stray bracket far from where it was written. Blame the line that does not balance."""
+    expression = selection.expression
+    surplus = expression.count("(") - expression.count(")")
+    if not surplus:
+        return None
+    # The command's own brackets are around the others, and would pair up with the stray one.
+    inner = [piece for piece in sources if piece.place != selection.place]
+    for spans in (inner, [Piece(0, len(expression), selection.place)]):
+        opened = []
+        for position in (position for piece in spans for position in range(piece.start, piece.end)):
+            if expression[position] == "(":
+                opened.append(position)
+            elif expression[position] == ")" and opened:
+                opened.pop()
+            elif expression[position] == ")" and surplus < 0:
+                return position, "a `)` closes nothing"
+        if opened and surplus > 0:
+            return opened[-1], "a `(` is never closed"
+    return None

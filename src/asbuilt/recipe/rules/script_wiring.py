@@ -1,0 +1,39 @@
+"""script-wiring: a variable that never reaches the script, or an output whose script runs nothing."""
+
+import re
+from collections.abc import Iterator
+
+from asbuilt.finding import Finding
+from asbuilt.recipe.model import UNKNOWN, Flaw, Output, Recipe, Script, Variant
+from asbuilt.recipe.outputs import compiles
+
+_ENTRY = re.compile(rf"[A-Za-z_{UNKNOWN}][\w{UNKNOWN}]*(=.*)?", re.S)
+_NOTHING = re.compile(r"\s*(#.*|@?rem\b.*|::.*|@?echo (on|off)|set [-+]\w+( \w+)?)?\s*", re.I)
+
+
+def check(recipe: Recipe) -> Iterator[Flaw]:
+    for build in recipe.built:
+        for output in build.outputs:
+            yield from ((finding, build.variant) for finding in _judge(output, build.variant))
+
+
+def _judge(output: Output, variant: Variant) -> Iterator[Finding]:
+    for entry in output.script_env:
+        if not _ENTRY.fullmatch(entry.text):
+            message = f"`{entry.text}` is neither NAME nor NAME=value, so the script does not get the variable"
+            yield entry.place.finding("script-wiring", message, "Write NAME=value, with no space before the `=`.")
+    if output.idle:
+        message = f"`{output.name}` runs no build script: {output.idle.text}"
+        yield output.idle.place.finding("script-wiring", message, "Name the script to run, or skip the variant.")
+    for script in output.scripts:
+        if script.lines or script.is_test:
+            continue
+        if script.language == "batch" and not variant.is_windows:
+            message = f"`{output.name}` is given {script.file} on a system without cmd.exe"
+            yield output.place.finding("script-wiring", message, "Choose the script by platform.")
+        elif compiles(output) and _is_empty(script):
+            yield script.place(1).finding("script-wiring", f"the script of `{output.name}` has no commands")
+
+
+def _is_empty(script: Script) -> bool:
+    return script.language in ("bash", "batch") and all(_NOTHING.fullmatch(line) for line in script.text.split("\n"))

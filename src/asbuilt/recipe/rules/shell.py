@@ -1,0 +1,94 @@
+"""shell: a bash script that does not parse, or does not mean what it says."""
+
+import re
+from collections.abc import Collection, Iterator
+from functools import partial
+
+from asbuilt.finding import Finding, Severity
+from asbuilt.recipe.model import UNKNOWN, Flaw, Recipe, Script
+from asbuilt.recipe.pinning import is_build_variable
+from asbuilt.recipe.rules.common import judge_scripts
+from asbuilt.recipe.scripts.bash_parser import parse_bash
+from asbuilt.recipe.scripts.bash_tree import ScriptError, Simple, Test, Word
+
+_PERCENT = re.compile(r"%([A-Za-z_]\w+)%")
+# To these, `%NAME%` may be a format, a placeholder, or text for cmd.exe.
+_TEXT_TOOLS = ("sed", "printf", "date", "echo", "grep", "awk", "perl", "cmd", "cmd.exe", "git", "rpm", "stat")
+
+
+def check(recipe: Recipe) -> Iterator[Flaw]:
+    yield from judge_scripts(recipe, "bash", partial(_judge, recipe.matrix.keys))
+    for build in recipe.built if recipe.kind == "v0" else ():
+        for entry in (entry for output in build.outputs for entry in output.script_env):
+            if not build.variant.is_windows and re.match(r'\w+=[^"]*"[^"]*\s[^"]*"', entry.text):
+                message = f'conda-build writes this as export NAME="...", which the quotes in `{entry.text}` split'
+                yield entry.place.finding("shell", message, "Leave the quotes out.", Severity.WARNING), build.variant
+
+
+def _judge(keys: Collection[str], script: Script) -> Iterator[Finding]:
+    program = parse_bash(script.text)
+    if isinstance(program, ScriptError):
+        place = script.place(program.line)
+        # What an easyblock puts around a command, or a value that is not known, may complete it.
+        if UNKNOWN in script.text and not script.stops_on_error:
+            yield place.unchecked("shell", f"the command does not parse as far as it is known: {program.reason}")
+        else:
+            yield place.finding("shell", f"syntax error: {program.reason}")
+        return
+    own = {*keys, *re.findall(r"\b(\w+)=", script.text)}
+    for leaf in program.leaves:
+        if isinstance(leaf, Test):
+            yield from _comparison(leaf, script)
+            words = leaf.operands
+        else:
+            yield from _command(leaf, script)
+            is_text = any(word.source in _TEXT_TOOLS for word in leaf.words[:1])
+            words = (*leaf.assignments, *(() if is_text else leaf.words))
+        for word in words:
+            yield from _percent_variables(word, own, script)
+
+
+def _percent_variables(word: Word, own: Collection[str], script: Script) -> Iterator[Finding]:
+    for part in word.parts:
+        for name in _PERCENT.findall(part.text) if part.kind == "text" and part.quote != "'" else ():
+            if name in own or is_build_variable(name) or re.fullmatch(r"[A-Z][A-Z0-9_]{3,}", name):
+                message = f"`%{name}%` is cmd.exe's syntax, which bash takes as plain text"
+                yield script.place(word.line).finding("shell", message, f"Write `${{{name}}}`.")
+
+
+def _comparison(test: Test, script: Script) -> Iterator[Finding]:
+    word = test.operands[-1]
+    place = script.place(word.line)
+    quoted = "".join(part.text for part in word.parts if part.kind == "text" and part.quote in ("'", '"'))
+    has_bare_glob = any(part.kind == "text" and not part.quote and "*" in part.text for part in word.parts)
+    is_glob = "*" in quoted and (quoted.strip("*") or len(word.parts) > 2) and not has_bare_glob
+    if test.operator in ("==", "=", "!=") and is_glob:
+        outcome = "always" if test.operator == "!=" else "never"
+        message = f"the `*` in {word.source} is quoted, so it matches only a star and the test {outcome} holds"
+        yield place.finding("shell", message, 'Move the star out of the quotes: "linux-"*.')
+    bare = "".join(part.text for part in word.parts if part.kind == "text" and not part.quote)
+    if not test.operator and "=" in bare:
+        yield place.finding(
+            "shell", f"`{word.source}` is one word, so the test always holds", "Put spaces around `==`."
+        )
+
+
+def _command(command: Simple, script: Script) -> Iterator[Finding]:
+    words, place = [word.source for word in command.words], script.place(command.line)
+    if not words:
+        return
+    if words[0] == "-":
+        yield place.finding("shell", "a command starts with `-`, like an item of a YAML list", "Remove the dash.")
+    elif words[0] == "[" and words[-1] != "]" and UNKNOWN not in words[-1]:
+        yield place.finding("shell", "this `[` has no `]` as its last word", "Put a space before the `]`.")
+    elif re.match(r"""\[\[?["$!]""", words[0]):
+        yield place.finding("shell", f"`{words[0]}` is taken for a command's name", "Put a space after the bracket.")
+    elif words[0] == "[" and len(words) == 5 and words[2] in ("=", "==", "!=") and re.search(r"\w.*\*", words[3]):
+        if "${" not in words[3]:
+            yield place.finding("shell", f"`[ ]` does not match {words[3]} as a pattern", "Use `[[ ]]`, or `case`.")
+    elif words[0] == "export" and "=" in words[1:3]:
+        yield place.finding("shell", "an assignment has spaces around its `=`", "Write NAME=value.")
+    elif words[0].isupper() and words[0].isidentifier() and words[1:2] == ["="]:
+        yield place.finding("shell", f"`{words[0]} = ...` runs a command named {words[0]}", "Write NAME=value.")
+    elif [word.lower() for word in words[:1]] in (["rem"], ["@rem"], ["@echo"], ["setlocal"]):
+        yield place.finding("shell", f"`{words[0]}` is a command of cmd.exe, not of bash")

@@ -1,0 +1,29 @@
+"""skip-rpath: CMAKE_SKIP_RPATH drops every RPATH entry, when only a stubs folder should go."""
+
+import re
+from collections.abc import Iterator
+
+from asbuilt.finding import Severity
+from asbuilt.recipe.model import Flaw, Place, Recipe
+from asbuilt.recipe.scripts.tracing import script_files
+
+_SKIP = re.compile(r"""(CMAKE_SKIP_(?:INSTALL_)?RPATH)(?::BOOL)?[= ]["']?(?:ON|TRUE|YES|Y|1)\b""", re.I)
+_COMMENT = re.compile(r"(^|\s)(#|@?rem\b|::).*", re.I)
+_STUBS = re.compile(r"(?<![a-z])stubs?(?![a-z])", re.I)
+_REMEDY = "Put -L<stubs folder> in LDFLAGS, or the folder in LIBRARY_PATH: CMake then leaves only that one out."
+
+
+def check(recipe: Recipe) -> Iterator[Flaw]:
+    texts = {recipe.file: recipe.text, **{script.file: script.text for script in script_files(recipe)}}
+    for file, text in texts.items():
+        for number, line in enumerate(text.split("\n") if _STUBS.search(text) else (), 1):
+            if match := _SKIP.search(_COMMENT.sub("", line)):
+                message = f"{match[1]} gets rid of the stubs folder, but also of every RPATH entry that is needed"
+                finding = Place(file, number).finding("skip-rpath", message, _REMEDY, Severity.WARNING)
+                users = [
+                    build.variant
+                    for build in recipe.built
+                    if (file == recipe.file and number not in build.dropped)
+                    or any(script.file == file != recipe.file for trace in build.traces for script in trace.scripts)
+                ]
+                yield from ((finding, variant) for variant in users or [None])

@@ -1,0 +1,52 @@
+"""template: the recipe does not render, uses an undefined variable, or mixes the two formats."""
+
+import re
+from collections.abc import Iterator
+
+from asbuilt.finding import Finding, Severity
+from asbuilt.recipe.model import Flaw, Place, Recipe
+from asbuilt.recipe.pinning import is_build_variable
+from asbuilt.recipe.rules.common import rendering_problems
+from asbuilt.recipe.v1_template import EXPRESSION
+
+_V0_BRACES = re.compile(r"""(?<![${])\{\{\s*(["']?\w+)(\(?)[^{}]*\}\}""")
+_V0_STATEMENT = re.compile(r"^\s*\{%-?\s*(set|if|for)\b.*%\}")
+_FUNCTIONS = ("compiler", "stdlib", "pin_subpackage", "pin_compatible", "cdt", "hash", "env")
+
+
+def check(recipe: Recipe) -> Iterator[Flaw]:
+    mixed = list(_v0_syntax(recipe)) if recipe.kind == "v1" else []
+    for finding in mixed:
+        users = [build.variant for build in recipe.built if finding.line not in build.dropped]
+        yield from ((finding, variant) for variant in users or [None])
+    lines = {finding.line for finding in mixed}
+    has_bad_condition = any(selector.fault for selector in recipe.selectors)
+    for finding, variant in rendering_problems(recipe, "template"):
+        is_rejection = finding.message.startswith(("rattler-build rejects", "it is not valid YAML"))
+        is_explained = finding.line in lines or (mixed and (finding.line is None or "{{" in finding.message))
+        if not (is_rejection and (is_explained or (has_bad_condition and "Jinja" in finding.message))):
+            yield finding, variant
+    failed = [build for build in recipe.built if not build.outputs]
+    message = "the recipe does not render, so its outputs, tests and CUDA settings are not checked"
+    yield from ((Place(recipe.file).unchecked("template", message), build.variant) for build in failed)
+    if not recipe.built:
+        yield Place(recipe.file).unchecked("template", "every variant is skipped, so no build is checked"), None
+
+
+def _v0_syntax(recipe: Recipe) -> Iterator[Finding]:
+    known = {*re.findall(r"^\s+(\w+):", recipe.text, re.M), *recipe.matrix.keys, *_FUNCTIONS}
+    text = EXPRESSION.sub(lambda match: "\n" * match[0].count("\n"), recipe.text)
+    section = ""
+    for number, line in enumerate(text.split("\n"), 1):
+        line, place = re.sub(r"(^|\s)#.*", "", line), Place(recipe.file, number)
+        section = line.partition(":")[0] if line[:1].isalpha() else section
+        # Prose may quote braces, and a script may hold another language's.
+        severity = Severity.WARNING if section == "about" else Severity.ERROR
+        for match in _V0_BRACES.finditer(line):
+            is_spec = re.match(r"\s*(- +)?(\w+: +)?([\w.-]+ *[<>=!]*)?$", line[: match.start()])
+            if is_spec or (not re.search(r"\bf[\"']", line) and (match[1] in known or is_build_variable(match[1]))):
+                message = f"`{match[0]}` is v0 syntax, which a v1 recipe leaves as it is"
+                yield place.finding("template", message, f"Write `${match[0]}`.", severity)
+        if match_statement := _V0_STATEMENT.match(line):
+            remedy = "Use `context:` for variables, and `if:` with `then:` for conditions."
+            yield place.finding("template", f"`{{% {match_statement[1]} %}}` is v0 syntax", remedy, severity)

@@ -1,0 +1,176 @@
+"""Parse a Windows batch file into the blocks that cmd.exe reads at once. No library does this."""
+
+import re
+from bisect import bisect_right
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import lru_cache
+
+from asbuilt.recipe.scripts.bash_tree import ScriptError
+
+_VARIABLE = r"%%|%[\w()]+(?::[^%\n]*)?%"
+_OPERAND = rf"""(?:"[^"\n]*"|{_VARIABLE}|\^.|[^\s="])+"""
+_BLANKS = re.compile(r"(?:[ \t@]|\^\n)*")
+_REMARK = re.compile(r"(?:rem(?=[\s.:/]|\Z)|:)[^\n]*", re.I)
+_IF = re.compile(r"if(?=[\s(/])", re.I)
+_CONDITION = re.compile(
+    rf"\s*(/i\s+)?(not\s+)?(?:(exist|defined|errorlevel|cmdextversion)[\s=]+({_OPERAND})"
+    rf"|({_OPERAND})(?:[ \t]*(==)[ \t=]*|[ \t]+(equ|neq|lss|leq|gtr|geq)[ \t]+)({_OPERAND}))",
+    re.I,
+)
+_FOR = re.compile(r"for(?=[\s/])", re.I)
+_FOR_HEAD = re.compile(r"""([^\n]*?%\S)\s+in\s*\(((?:"[^"\n]*"|\^[\s\S]|[^"^])*?)\)\s*do(?=[\s(@^])""", re.I)
+_ELSE = re.compile(r"else(?=[\s(]|\Z)", re.I)
+_JOIN = re.compile(r"&&|\|\||[&|]")
+_REDIRECTIONS = re.compile(r"""(?:[ \t]*[0-9]?(?:>>?|<)&?[ \t]*(?:"[^"\n]*"|[^\s&|)])+)*""")
+_COMMAND = {
+    in_block: re.compile(rf"""(?:"[^"\n]*"?|{_VARIABLE}|\^[\s\S]?|[<>]&|[^\n&|"^{")" * in_block}])*""")
+    for in_block in (False, True)
+}
+
+
+@dataclass(frozen=True)
+class Command:
+    text: str
+    line: int
+
+
+@dataclass(frozen=True)
+class Block:
+    body: "tuple[Statement, ...]"
+
+
+@dataclass(frozen=True)
+class If:
+    head: Command
+    # In lower case: "==", "exist", "geq" and so on.
+    operator: str
+    operands: tuple[str, ...]
+    negated: bool
+    ignores_case: bool
+    then: "Statement"
+    otherwise: "Statement | None"
+
+
+@dataclass(frozen=True)
+class For:
+    head: Command
+    body: "Statement"
+
+
+@dataclass(frozen=True)
+class Chain:
+    """Each statement with the `&`, `&&`, `||` or `|` before it."""
+
+    links: "tuple[tuple[str, Statement], ...]"
+
+
+Statement = Command | Block | If | For | Chain
+
+
+@lru_cache(maxsize=1024)
+def parse_batch(text: str) -> Block | ScriptError:
+    parser = _Parser(text)
+    try:
+        return parser.block(None)
+    except ScriptError as error:
+        return error
+    except RecursionError:
+        return ScriptError("it is nested too deeply", parser.line)
+
+
+def commands_in(statement: Statement | None) -> Iterator[Command]:
+    """Every command, and the head of every `if` and `for`."""
+    if isinstance(statement, Command):
+        yield statement
+    elif isinstance(statement, If):
+        for part in (statement.head, statement.then, statement.otherwise):
+            yield from commands_in(part)
+    elif isinstance(statement, For):
+        yield statement.head
+        yield from commands_in(statement.body)
+    elif statement is not None:
+        for child in statement.body if isinstance(statement, Block) else [link for _, link in statement.links]:
+            yield from commands_in(child)
+
+
+class _Parser:
+    def __init__(self, text: str) -> None:
+        self._text = text
+        self._position = 0
+        self._depth = 0
+        self._line_starts = [0, *(match.end() for match in re.finditer("\n", text))]
+
+    @property
+    def line(self) -> int:
+        return bisect_right(self._line_starts, self._position)
+
+    def _take(self, pattern: re.Pattern[str]) -> re.Match[str] | None:
+        if match := pattern.match(self._text, self._position):
+            self._position = match.end()
+        return match
+
+    def _next(self) -> str:
+        self._take(_BLANKS)
+        return self._text[self._position : self._position + 1]
+
+    def block(self, opened: int | None) -> Block:
+        body = []
+        while character := self._next():
+            if character == "\n":
+                self._position += 1
+            elif character == ")" and opened:
+                self._position += 1
+                return Block(tuple(body))
+            else:
+                body.append(self._chain())
+                if self._next() not in ("", "\n", ")"):
+                    rest = self._text[self._position :].partition("\n")[0].split() or [""]
+                    raise ScriptError(f"`{rest[0]}` is unexpected after the `)` that ends a block", self.line)
+        if opened:
+            raise ScriptError("this `(` is never closed, so nothing from here on runs", opened)
+        return Block(tuple(body))
+
+    def _chain(self) -> Statement:
+        links = [("", self._statement())]
+        while self._next() and (join := self._take(_JOIN)):
+            if self._next() in ("", "\n") and join[0] != "&":
+                raise ScriptError(f"no command follows `{join[0]}`", self.line)
+            links.append((join[0], self._statement()))
+        return Chain(tuple(links)) if len(links) > 1 else links[0][1]
+
+    def _statement(self) -> Statement:
+        character, line = self._next(), self.line
+        if character == "(":
+            self._position += 1
+            self._depth += 1
+            block = self.block(line)
+            self._depth -= 1
+            self._take(_REDIRECTIONS)
+            return block
+        if self._take(_REMARK):
+            return Block(())
+        if self._take(_IF):
+            return self._if(line)
+        if self._take(_FOR):
+            if not (head := self._take(_FOR_HEAD)):
+                raise ScriptError("this `for` is not of the form `for %%x in (...) do ...`", line)
+            return For(Command(f"for{head[0]}", line), self._body("for", line))
+        if self._take(_ELSE):
+            raise ScriptError("`else` must be on the line of the `)` that ends its `if`", line)
+        command = self._take(_COMMAND[self._depth > 0])
+        return Command(command[0].rstrip() if command else "", line)
+
+    def _body(self, keyword: str, line: int) -> Statement:
+        if self._next() in ("", "\n"):
+            raise ScriptError(f"this `{keyword}` has no command or `(` on its line", line)
+        return self._chain()
+
+    def _if(self, line: int) -> If:
+        if not (match := self._take(_CONDITION)):
+            raise ScriptError("this `if` has no condition that cmd.exe knows, such as `==`, `neq` or `exist`", line)
+        then = self._body("if", line)
+        otherwise = self._body("else", line) if self._next() and self._take(_ELSE) else None
+        operator = (match[3] or match[6] or match[7]).lower()
+        operands = (match[4],) if match[3] else (match[5], match[8])
+        return If(Command(f"if{match[0]}", line), operator, operands, bool(match[2]), bool(match[1]), then, otherwise)

@@ -1,0 +1,99 @@
+"""Follow each script of each variant, once for each set of values that it can tell apart."""
+
+import ast
+import re
+import shlex
+from collections.abc import Mapping
+from typing import Any
+
+from asbuilt.recipe.expressions import parse_python
+from asbuilt.recipe.folder import Folder, language_of
+from asbuilt.recipe.model import RECIPE_DIR, UNKNOWN, Output, Place, Recipe, Script, Value, Variant
+from asbuilt.recipe.scripts.bash_walker import walk_bash
+from asbuilt.recipe.scripts.batch_walker import walk_batch
+from asbuilt.recipe.scripts.trace import Call, Trace
+from asbuilt.recipe.statements import Module
+
+_RUNNERS = ("subprocess.run", "subprocess.call", "subprocess.check_call", "os.system", "pytest.main")
+
+
+def script_files(recipe: Recipe) -> list[Script]:
+    """Every shell and batch file in the recipe folder."""
+    names = [] if recipe.kind == "easyconfig" else recipe.folder.files
+    scripts = (recipe.folder.script(name) for name in names if language_of(name) in ("bash", "batch"))
+    return [script for script in scripts if script]
+
+
+def add_traces(recipe: Recipe) -> None:
+    in_files = _words("\n".join(script.text for script in script_files(recipe)))
+    words: dict[str, set[str]] = {}
+    traces: dict[tuple[Script, tuple[tuple[str, Value], ...]], Trace] = {}
+    for build in recipe.built:
+        for output in build.outputs:
+            for script in output.scripts:
+                if script.text not in words:
+                    words[script.text] = in_files | _words(script.text)
+                environment = _environment(build.variant, output, script, words[script.text])
+                key = script, tuple(environment.items())
+                if key not in traces:
+                    traces[key] = _trace(script, environment, recipe.folder)
+                output.traces.append(traces[key])
+
+
+def _words(text: str) -> set[str]:
+    return set(re.findall(r"\w+", text.lower()))
+
+
+def _environment(variant: Variant, output: Output, script: Script, words: set[str]) -> dict[str, Value]:
+    given = {
+        **variant.values,
+        "RECIPE_DIR": RECIPE_DIR,
+        "PYTHON": "python",
+        "PKG_NAME": output.name,
+        "PKG_VERSION": output.version,
+    }
+    if python := variant.version_of("python"):
+        given["PY_VER"] = ".".join(map(str, python[:2]))
+    if "build_platform" in given:
+        given["CONDA_BUILD_CROSS_COMPILATION"] = "1" if given["build_platform"] != variant.platform else UNKNOWN
+    environment = {name: Value(text, Place("")) for name, text in given.items() if name.lower() in words}
+    for entry in () if script.is_test else output.script_env:
+        name, sign, text = entry.text.partition("=")
+        environment[name] = Value(text if sign else UNKNOWN, entry.place)
+    return environment
+
+
+def _trace(script: Script, environment: Mapping[str, Value], folder: Folder) -> Trace:
+    try:
+        if script.language == "python":
+            return _walk_python(script)
+        if script.language in ("bash", "batch"):
+            return (walk_bash if script.language == "bash" else walk_batch)(script, environment, folder)
+    except (RecursionError, SyntaxError):
+        pass
+    return Trace([script], is_whole=False)
+
+
+def _walk_python(script: Script) -> Trace:
+    trace = Trace([script])
+
+    def observe(statement: ast.stmt, module: Module) -> None:
+        for node in ast.walk(statement):
+            if isinstance(node, ast.Call) and node.args and (name := ast.unparse(node.func)) in _RUNNERS:
+                words = ["pytest"] * (name == "pytest.main") + _arguments(module.value(node.args[0]))
+                is_checked = name.endswith("check_call") or any(word.arg == "check" for word in node.keywords)
+                is_dropped = isinstance(statement, ast.Expr) and statement.value is node and not is_checked
+                masked_by = f"the result of `{name}` is not used" if is_dropped else None
+                trace.calls.append(Call(tuple(words), script.place(node.lineno), False, masked_by))
+
+    Module({}, observe).follow(parse_python(script.text).body)
+    return trace
+
+
+def _arguments(value: Any) -> list[str]:
+    if isinstance(value, list | tuple):
+        return [item if isinstance(item, str) else UNKNOWN for item in value]
+    try:
+        return shlex.split(value) if isinstance(value, str) else []
+    except ValueError:
+        return []

@@ -1,0 +1,149 @@
+"""Read a meta.yaml for every variant."""
+
+import re
+from collections.abc import Mapping
+
+from asbuilt.recipe import outputs, selectors
+from asbuilt.recipe.document import Node
+from asbuilt.recipe.folder import Folder
+from asbuilt.recipe.model import UNKNOWN, Build, Matrix, NeededFile, Output, Place, Recipe, Value, Variant
+from asbuilt.recipe.v0_template import MetaTemplate
+
+_BRANCH = re.compile(r"\{%[-+]?\s*(if|elif|else|endif)\b(.*?)[-+]?%\}")
+
+
+def read_v0(folder: Folder, file: str, text: str, matrix: Matrix) -> Recipe:
+    reader = _Reader(folder, file, MetaTemplate(folder, file, text, matrix))
+    lines = reader.template.lines
+    builds = [reader.build(variant) for variant in matrix.variants]
+    return Recipe("v0", folder, file, text, matrix, builds, selectors.describe(lines, file), _guards(lines))
+
+
+def _guards(lines: list[selectors.Line]) -> dict[int, tuple[str, ...]]:
+    guards = {}
+    # For each open `if`: the tests of its earlier branches, negated, and then the test of the present one.
+    blocks: list[list[str]] = []
+    for number, line in enumerate(lines, 1):
+        inline: list[str] = []
+        for keyword, test in _BRANCH.findall(line.text):
+            if keyword == "if":
+                blocks.append([test.strip()])
+            elif blocks and keyword == "endif":
+                inline += blocks.pop()
+            elif blocks:
+                blocks[-1][-1:] = [f"not ({blocks[-1][-1]})", test.strip() or "True"]
+        tests = [test for block in blocks for test in block]
+        guards[number] = (*tests, *inline, *([line.selector] if line.selector else []))
+    return guards
+
+
+class _Reader:
+    def __init__(self, folder: Folder, file: str, template: MetaTemplate) -> None:
+        self.template = template
+        self._folder, self._file = folder, file
+        self._package = {name: "0" for name in ("PKG_NAME", "PKG_VERSION", "PKG_BUILDNUM") if name in template.words}
+
+    def _facts(self, root: Node, node: Node) -> dict[str, str]:
+        facts = {
+            "PKG_NAME": node["name"].text or root["package"]["name"].text,
+            "PKG_VERSION": node["version"].text or root["package"]["version"].text,
+            "PKG_BUILDNUM": node["build"]["number"].text or root["build"]["number"].text or "0",
+        }
+        return {name: facts[name] for name in self._package}
+
+    def build(self, variant: Variant) -> Build:
+        names = selectors.namespace(variant.platform, variant.values)
+        dropped, problems = selectors.dropped_lines(self.template.lines, names, self._file)
+        # The last variant's name, version and number are nearly always this one's, which saves a pass.
+        root, faults = self.template.render(variant, dropped, self._package)
+        if root and self._facts(root, Node()) != self._package:
+            self._package = self._facts(root, Node())
+            root, faults = self.template.render(variant, dropped, self._package)
+        build = Build(variant, problems=problems + faults, dropped=dropped)
+        if root is None:
+            return build
+        if not (root["package"]["name"] or root["outputs"]):
+            build.problems.append(Place(self._file, 1).finding("template", "it names no package and no outputs"))
+            return build
+        top = self._top_level(root, variant)
+        subpackages = [self._own_pass(root, index, build) for index in range(len(root["outputs"].each()))]
+        kept = [node for node in subpackages if not (node["build"]["skip"] or root["build"]["skip"]).is_true]
+        build.skipped = not kept if root["build"]["skip"].is_true else False
+        build.outputs = [top, *(self._subpackage(root, node, variant) for node in kept)]
+        if subpackages and any(node["name"].text == top.name and node["build"]["string"] for node in kept):
+            top.build_strings = ()
+        return build
+
+    def _own_pass(self, root: Node, index: int, build: Build) -> Node:
+        """An output as it renders with its own PKG_NAME and PKG_BUILDNUM."""
+        node = root["outputs"].each()[index]
+        facts: Mapping[str, str] = self._facts(root, node)
+        if facts == self._package:
+            return node
+        again, _ = self.template.render(build.variant, build.dropped, facts)
+        others = again["outputs"].each() if again else []
+        return others[index] if index < len(others) and others[index]["name"].text == node["name"].text else node
+
+    def _common(self, root: Node, node: Node, name: Node, variant: Variant) -> Output:
+        section, test, file = node["build"], node["test"], self._file
+        output = Output(name.text, node["version"].text or root["package"]["version"].text, Place(file, name.line))
+        number = section["number"].text or root["build"]["number"].text or "0"
+        inherited = (root["build"]["string"].text,) if root["build"]["string"] else ()
+        own = section["string"].text
+        output.build_strings = (own,) if own else (*inherited, *outputs.default_build_strings(number))
+        output.noarch = bool(section["noarch"])
+        output.requirements = outputs.requirements(node["requirements"], file)
+        output.requirements["test"] = outputs.values(test["requires"], file)
+        output.requirements["run_exports"] = outputs.exported(section["run_exports"], file)
+        for entry in section["script_env"].each():
+            pairs = [f"{key.text}: {value.text}" for key, value in entry.pairs or ()]
+            output.script_env += [Value(text, Place(file, entry.line)) for text in pairs or [entry.text]]
+        output.files += outputs.needed("test file", test["files"], file)
+        output.scripts += outputs.inline_script(test["commands"].each(), variant.language, file, is_test=True)
+        return output
+
+    def _top_level(self, root: Node, variant: Variant) -> Output:
+        output = self._common(root, root, root["package"]["name"], variant)
+        output.files += outputs.patches(root["source"], self._file)
+        default, extension = ("bld.bat", "bat") if variant.is_windows else ("build.sh", "sh")
+        scripts = outputs.inline_script(root["build"]["script"].each(), variant.language, self._file)
+        if not scripts and (script := self._folder.script(default)):
+            scripts = [script]
+        if not scripts and not root["outputs"] and outputs.compiles(output):
+            output.idle = Value(f"it has no `script`, and there is no {default}", output.place)
+        tests = (self._folder.script(f"run_test.{suffix}", is_test=True) for suffix in (extension, "py"))
+        output.scripts += [*scripts, *filter(None, tests)]
+        return output
+
+    def _subpackage(self, root: Node, node: Node, variant: Variant) -> Output:
+        output = self._common(root, node, node["name"], variant)
+        if not node["build"].key("script_env"):
+            output.script_env = [v for v in outputs.values(root["build"]["script_env"], self._file) if "=" in v.text]
+        for named, is_test in ((node["script"], False), (node["test"]["script"], True)):
+            if named.text and UNKNOWN not in named.text:
+                output.files.append(NeededFile("script", Value(named.text, Place(self._file, named.line))))
+                output.scripts += filter(None, [self._folder.script(named.text, is_test=is_test)])
+        inline = node["build"]["script"]
+        # conda-build takes an output's `build: script:` for a file's name if such a file exists.
+        if inline.text and (script := self._folder.script(inline.text)):
+            output.scripts.append(script)
+        elif re.fullmatch(r"[\w.-]+\.(sh|bat)", inline.text):
+            output.files.append(NeededFile("script", Value(inline.text, Place(self._file, inline.line))))
+        else:
+            output.scripts += outputs.inline_script(inline.each(), variant.language, self._file)
+        if not (node["script"] or inline or node["files"] or output.name == root["package"]["name"].text):
+            output.idle = self._lost_script(root, node)
+        return output
+
+    def _lost_script(self, root: Node, node: Node) -> Value | None:
+        """An output that compiles, whose `script` lines are empty or all for other variants."""
+        if not outputs.compiles(Output("", "", Place(""), requirements=outputs.requirements(node["requirements"], ""))):
+            return None
+        later = [other.line for other in root["outputs"].each() if other.line > node.line]
+        for number in range(node.line + 1, min(later, default=len(self.template.lines) + 1)):
+            line = self.template.lines[number - 1].text
+            if re.match(r"\s*(test:|- name:)", line):
+                break
+            if line.lstrip().startswith("script:"):
+                return Value("its `script` is empty, or only for other variants", Place(self._file, number))
+        return None

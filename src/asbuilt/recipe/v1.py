@@ -1,0 +1,153 @@
+"""Read a recipe.yaml for every variant."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+
+from asbuilt.finding import Finding, Severity
+from asbuilt.recipe import document, outputs
+from asbuilt.recipe.document import DocumentError, Node
+from asbuilt.recipe.folder import Folder, language_of
+from asbuilt.recipe.functions import undefined
+from asbuilt.recipe.model import UNKNOWN, Build, Matrix, NeededFile, Output, Place, Recipe, Script, Value, Variant
+from asbuilt.recipe.pinning import is_pinned
+from asbuilt.recipe.rattler import Rattler, Rendering
+from asbuilt.recipe.v1_template import Resolver, conditions
+
+_INTERPRETERS = {"bash": "bash", "cmd": "batch", "cmd.exe": "batch", "python": "python"}
+_FILE_NAME = re.compile(r"[\w./\\-]+\.(sh|bat|py|nu)")
+
+
+def read_v1(folder: Folder, file: str, text: str, matrix: Matrix) -> Recipe:
+    rattler = Rattler(file, text)
+    try:
+        root = document.parse(text)
+    except DocumentError as error:
+        remedy = "A v1 recipe is plain YAML: write `${{ x }}` for `{{ x }}`, and `context:` for `{% set %}`."
+        is_v0 = re.search(r"(?<!\$)\{[{%]", text.split("\n")[error.line - 1])
+        problem = Place(file, error.line).finding(
+            "template", f"it is not valid YAML: {error.reason}", remedy if is_v0 else None
+        )
+        return Recipe("v1", folder, file, text, matrix, [Build(v, problems=[problem]) for v in matrix.variants])
+    builds = [
+        _Reader(folder, file, matrix, variant).build(root, rattler.render(variant)) for variant in matrix.variants
+    ]
+    selectors, guards = conditions(root, file)
+    return Recipe(
+        "v1", folder, file, text, matrix, builds, selectors, guards, [rattler.problem] if rattler.problem else []
+    )
+
+
+class _Reader:
+    def __init__(self, folder: Folder, file: str, matrix: Matrix, variant: Variant) -> None:
+        self._folder, self._file, self._matrix, self._variant = folder, file, matrix, variant
+        self._resolver = Resolver(variant, file)
+
+    def build(self, source: Node, rendering: Rendering) -> Build:
+        resolver = self._resolver
+        resolver.define(source["context"], rendering.context)
+        build = Build(self._variant, skipped=self._skips(source))
+        if build.skipped:
+            return build
+        shared = [(key, value) for key, value in source.pairs or () if key.text not in ("context", "outputs")]
+        root = resolver.resolve(Node(source.line, pairs=shared))
+        if source.key("outputs"):
+            kept = [node for node in resolver.choose(source["outputs"]) if not self._skips(node)]
+            nodes = [resolver.resolve(node) for node in kept] + root["cache"].each()
+            build.outputs = [self._output(root, node, is_only=False) for node in nodes]
+            build.skipped = not nodes
+        else:
+            build.outputs = [self._output(root, root, is_only=True)]
+        for output in build.outputs:
+            if string := rendering.build_strings.get(output.name):
+                output.build_strings = (string, *output.build_strings)
+        build.dropped = frozenset(resolver.dropped)
+        build.problems = [*resolver.problems, *self._undefined(rendering)]
+        return build
+
+    def _undefined(self, rendering: Rendering) -> Iterator[Finding]:
+        # Upper-case names are the build's environment, which scripts may read.
+        names = [(name, place) for name, place in self._resolver.undefined if not name.isupper()]
+        yield from (undefined(name, place, self._matrix, self._resolver.names) for name, place in names)
+        problem = rendering.problem
+        if problem is None or (names and "undefined" in problem.message and problem.rule == "template"):
+            return
+        lacks_pinning = not self._matrix.is_complete and (
+            "stdlib" in problem.message
+            or any(is_pinned(word) and word not in self._matrix.keys for word in re.findall(r"\w+", problem.message))
+        )
+        yield replace(problem, severity=Severity.UNCHECKED) if lacks_pinning else problem
+
+    def _skips(self, node: Node) -> bool:
+        tests = self._resolver.choose(node["build"]["skip"]) if node["build"]["skip"] else []
+        if not any(self._resolver.holds(test) for test in tests):
+            return False
+        self._resolver.drop(node)
+        return True
+
+    def _output(self, root: Node, node: Node, *, is_only: bool) -> Output:
+        file, section = self._file, node["build"]
+        name = node["package"]["name"] or node["staging"]["name"]
+        version = node["package"]["version"] or root["recipe"]["version"]
+        output = Output(name.text or "cache", version.text, Place(file, name.line))
+        string = section["string"] or root["build"]["string"]
+        number = (section["number"] or root["build"]["number"]).text or "0"
+        if node["package"]:
+            output.build_strings = (string.text,) if string else outputs.default_build_strings(number)
+        output.noarch = bool(section["noarch"] or root["build"]["noarch"])
+        output.requirements = outputs.requirements(node["requirements"], file)
+        output.requirements["run_exports"] = outputs.exported(node["requirements"]["run_exports"], file)
+        output.files = outputs.patches(node["source"] or root["source"], file)
+        self._build_script(output, node, section["script"] or root["build"]["script"], is_only=is_only)
+        for test in node["tests"].each():
+            output.requirements.setdefault("test", []).extend(outputs.values(test["requirements"]["run"], file))
+            output.files += outputs.needed("test file", test["files"]["recipe"], file)
+            output.scripts += self._scripts(output, test["script"], is_test=True)
+        return output
+
+    def _build_script(self, output: Output, node: Node, script: Node, *, is_only: bool) -> None:
+        for key, value in script["env"].pairs or ():
+            output.script_env.append(Value(f"{key.text}={value.text}", Place(self._file, key.line)))
+        if script["file"] or script["content"] or (script and script.pairs is None):
+            output.scripts += self._scripts(output, script, is_test=False)
+            return
+        default = "build.bat" if self._variant.is_windows else "build.sh"
+        found = self._folder.script(default)
+        # Only a recipe with one output falls back on the default script.
+        if found and is_only:
+            output.scripts.append(self._filled(found))
+        elif script.pairs and not script.key("content"):
+            key = node["build"].key("script") or script
+            output.idle = Value("its `script` has neither `file` nor `content`", Place(self._file, key.line))
+        elif outputs.compiles(output) and not (node["inherit"] or node["build"]["files"] or node["build"]["steps"]):
+            if is_only:
+                output.idle = Value(f"it has no `script`, and there is no {default}", output.place)
+            elif found and not self._is_named(default):
+                output.idle = Value(f"it has no `script`, and {default} is not run by default", output.place)
+
+    def _is_named(self, script: str) -> bool:
+        text = self._folder.read(self._folder.name_of(self._file))
+        return script in text or bool(re.search(r"(file|script):\s*['\"]?build\b", text))
+
+    def _scripts(self, output: Output, node: Node, *, is_test: bool) -> list[Script]:
+        interpreter = node["interpreter"].text
+        language = _INTERPRETERS.get(interpreter, "other") if interpreter else self._variant.language
+        content = node["content"] if node.pairs is not None else node
+        named = node["file"] or (content if _FILE_NAME.fullmatch(content.text.strip()) else None)
+        if not named:
+            return outputs.inline_script(content.each(), language, self._file, is_test=is_test)
+        name = named.text.strip().removeprefix(f"{self._resolver.names['RECIPE_DIR']}/")
+        if UNKNOWN in name:
+            return []
+        if "." not in name.rpartition("/")[2] and not self._folder.script(name):
+            name += {"batch": ".bat", "python": ".py"}.get(language, ".nu" if interpreter == "nu" else ".sh")
+        # A bare name that is not in the recipe folder is run as a command, and may be in the source.
+        if node["file"] or not (is_test or name.startswith(".")):
+            output.files.append(NeededFile("script", Value(name, Place(self._file, named.line))))
+        script = self._folder.script(name, is_test=is_test, language=language if interpreter else language_of(name))
+        return [self._filled(script)] if script else []
+
+    def _filled(self, script: Script) -> Script:
+        if "${{" not in script.text:
+            return script
+        return replace(script, text=self._resolver.fill(script.text, lambda row: row + 1, script.file))

@@ -1,0 +1,235 @@
+"""Resolve a recipe.yaml's `if` items and `${{ }}` expressions, keeping each value's source line.
+
+rattler-build's rendering carries no line numbers, and leaves scripts unrendered until it builds.
+"""
+
+import operator
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import cache, lru_cache, partial
+from types import SimpleNamespace
+from typing import Any
+
+from jinja2 import Template, TemplateSyntaxError, Undefined, nodes, pass_context
+
+from asbuilt.finding import Finding
+from asbuilt.recipe.document import Node
+from asbuilt.recipe.functions import toolchain_package
+from asbuilt.recipe.model import HASH, RECIPE_DIR, UNKNOWN, Place, Selector, Variant, leading_version
+from asbuilt.recipe.sandbox import Sandbox, Unknown
+from asbuilt.recipe.selectors import platform_flags
+
+EXPRESSION = re.compile(r"\$\{\{(.*?)\}\}", re.S)
+_CONSTRAINT = re.compile(r"\s*(==|!=|<=|>=|~=|<|>|=)?\s*(\S+)\s*")
+_COMPARISONS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge, "==": operator.eq}
+
+
+def _matches(value: object, spec: str) -> Any:
+    version = leading_version(str(value))
+    if version is None:
+        return False
+    return any(all(_meets(version, part) for part in option.split(",")) for option in str(spec).split("|"))
+
+
+def _meets(version: tuple[int, ...], constraint: str) -> bool:
+    match = _CONSTRAINT.fullmatch(constraint)
+    bound = leading_version(match[2]) if match else None
+    if match is None or bound is None:
+        return True
+    sign = match[1] or "="
+    if sign == "~=":
+        return version >= bound and version[: len(bound) - 1] == bound[:-1]
+    if sign == "=" or (sign in ("==", "!=") and match[2].endswith("*")):
+        return (version[: len(bound)] == bound) != (sign == "!=")
+    left, right = (side + (0,) * (8 - len(side)) for side in (version, bound))
+    return bool(_COMPARISONS.get(sign, operator.ne)(left, right))
+
+
+@cache
+def _sandbox() -> Sandbox:
+    sandbox = Sandbox(lambda *_: None)
+    sandbox.undefined = _Missing
+    sandbox.filters.update(
+        version_to_buildstring=lambda text: "".join(str(text).partition(" ")[0].split(".")[:2]),
+        split=lambda text, separator=None: str(text).split(separator),
+        bool=bool,
+        # Filters are looked up with the context so that Jinja leaves this one until it renders.
+        _keep=pass_context(lambda context, value: context["_kept"].append(value)),
+    )
+    sandbox.tests.update(startingwith=lambda a, b: str(a).startswith(b), endingwith=lambda a, b: str(a).endswith(b))
+    return sandbox
+
+
+class _Missing(Unknown):
+    __slots__ = ()
+
+
+@lru_cache(maxsize=8192)
+def _compiled(expression: str) -> tuple[Template, frozenset[str]] | str:
+    """The expression and the names that it needs, or why it does not parse."""
+    try:
+        tree = _sandbox().parse(f"{{{{ ({expression}\n) | _keep }}}}")
+        optional = {
+            name.name
+            for node in tree.find_all((nodes.Filter, nodes.Test))
+            if isinstance(node, nodes.Filter | nodes.Test) and node.name in ("default", "d", "defined", "undefined")
+            for name in node.find_all(nodes.Name)
+        }
+        names = frozenset(name.name for name in tree.find_all(nodes.Name)) - optional
+        return _sandbox().compile_metered(tree), names
+    except TemplateSyntaxError as error:
+        return str(error.message).replace("expected token ')', got", "unexpected")
+    except (RecursionError, SyntaxError, MemoryError):
+        return "it is nested too deeply"
+
+
+def conditions(root: Node, file: str) -> tuple[list[Selector], dict[int, tuple[str, ...]]]:
+    """Every `if` and `skip` condition, and for each source line those that it stands under."""
+    found: list[Selector] = []
+    guards: dict[int, tuple[str, ...]] = {}
+
+    def note(test: Node) -> None:
+        if test.text and "${{" not in test.text:
+            compiled, place = _compiled(test.text), Place(file, test.line)
+            is_bad = isinstance(compiled, str)
+            names = frozenset() if isinstance(compiled, str) else compiled[1]
+            found.append(Selector(test.text, place, names, str(compiled) if is_bad else None))
+
+    def visit(node: Node, tests: tuple[str, ...]) -> None:
+        guards.update(dict.fromkeys((node.line, *node.lines) if node.text else (), tests))
+        if node.key("if"):
+            note(node["if"])
+            visit(node["then"], (*tests, node["if"].text))
+            visit(node["else"], (*tests, f"not ({node['if'].text})"))
+            return
+        for test in node["build"]["skip"].each():
+            note(test)
+        for child in node.items or [value for _, value in node.pairs or ()]:
+            visit(child, tests)
+
+    visit(root, ())
+    return found, guards
+
+
+class Resolver:
+    def __init__(self, variant: Variant, file: str) -> None:
+        self.problems: list[Finding] = []
+        # The undefined names that an expression's value came from.
+        self.undefined: list[tuple[str, Place]] = []
+        self.dropped: set[int] = set()
+        self.names = _names(variant)
+        self._file = file
+
+    def define(self, context: Node, known: dict[str, Any]) -> None:
+        """Add the `context` section. `known` holds the values that rattler-build worked out."""
+        for key, node in context.pairs or ():
+            value = self._typed(node)
+            self.names[key.text] = known.get(key.text, value)
+
+    def _typed(self, node: Node) -> Any:
+        if node.items is not None:
+            return [self._typed(item) for item in self._chosen(node)]
+        whole = EXPRESSION.fullmatch(node.text.strip())
+        if whole and "}}" not in whole[1]:
+            value = self._value(whole[1], node.line)
+            return value if not isinstance(value, Undefined) or isinstance(value, Unknown) else ""
+        text = self.resolve(node).text
+        return (
+            int(text) if re.fullmatch(r"0|[1-9][0-9]{0,17}", text) else {"true": True, "false": False}.get(text, text)
+        )
+
+    def resolve(self, node: Node) -> Node:
+        if node.key("if") or node.items is not None:
+            items = [self.resolve(item) for item in self._chosen(node)]
+            return items[0] if node.items is None and len(items) == 1 else Node(node.line, items=items)
+        if node.pairs is not None:
+            # A condition is no text to fill in, and the outputs that it skips need not render.
+            return Node(node.line, pairs=[(k, v if k.text == "skip" else self.resolve(v)) for k, v in node.pairs])
+        if "${{" not in node.text:
+            return node
+        lines = node.line_numbers()
+        return replace(node, text=self.fill(node.text, lambda row: lines[min(row, len(lines) - 1)]))
+
+    def fill(self, text: str, line_of: Callable[[int], int], file: str | None = None) -> str:
+        def substitute(match: re.Match[str]) -> str:
+            value = self._value(match[1], line_of(text.count("\n", 0, match.start())), file)
+            return str(value).lower() if isinstance(value, bool) else str(value)
+
+        return EXPRESSION.sub(substitute, text)
+
+    def choose(self, node: Node) -> list[Node]:
+        """A list's items for this variant, with their own contents left as they are."""
+        return list(self._chosen(node))
+
+    def _chosen(self, node: Node) -> Iterator[Node]:
+        for item in node.items if node.items is not None else [node]:
+            if not item.key("if"):
+                yield item
+                continue
+            taken, left = ("then", "else") if self.holds(item["if"]) else ("else", "then")
+            self.drop(item[left])
+            if item[taken]:
+                yield from self._chosen(item[taken])
+
+    def drop(self, node: Node) -> None:
+        self.dropped.update(line for scalar in node.scalars() for line in (scalar.line, *scalar.lines))
+
+    def holds(self, test: Node) -> bool:
+        expression = self.resolve(test).text
+        if isinstance(_compiled(expression or "false"), str):
+            return False
+        return bool(self._value(expression or "false", test.line, is_condition=True))
+
+    def _value(self, expression: str, line: int, file: str | None = None, *, is_condition: bool = False) -> Any:
+        place, compiled = Place(file or self._file, line), _compiled(expression)
+        if isinstance(compiled, str):
+            message = f"`${{{{{expression}}}}}` is not evaluated: {compiled}"
+            is_foreign = compiled.startswith("No ")  # a filter or test that only rattler-build has
+            self.problems.append(
+                place.unchecked("template", message) if is_foreign else place.finding("template", message)
+            )
+            return Unknown()
+        kept: list[Any] = []
+        try:
+            _sandbox().text_of(compiled[0], {**{n: self.names[n] for n in self._wanted(expression)}, "_kept": kept})
+        except Exception as error:  # an expression can raise whatever Python can
+            self.problems.append(place.unchecked("template", f"`{expression.strip()}` is not evaluated: {error}"))
+            return Unknown()
+        value = kept[0] if kept else Unknown()
+        if not is_condition and (isinstance(value, Unknown) or UNKNOWN in str(value)):
+            self.undefined += [(name, place) for name in sorted(compiled[1]) if name not in self.names]
+        return value
+
+    def _wanted(self, expression: str) -> list[str]:
+        return [word for word in re.findall(r"\w+", expression) if word in self.names]
+
+
+def _names(variant: Variant) -> dict[str, Any]:
+    def pinned(name: str, *_: Any, **__: Any) -> str:
+        return str(name)
+
+    def get(name: str, default: Any = UNKNOWN) -> Any:
+        return default
+
+    platform = variant.platform
+    return {
+        "target_platform": platform,
+        "build_platform": platform,
+        **{key: {"true": True, "false": False}.get(value, value) for key, value in variant.values.items()},
+        **platform_flags(platform),
+        "host_platform": platform,
+        "hash": HASH,
+        "PYTHON": "python",
+        "RECIPE_DIR": RECIPE_DIR,
+        "compiler": partial(toolchain_package, variant, "compiler"),
+        "stdlib": partial(toolchain_package, variant, "stdlib"),
+        "pin_subpackage": pinned,
+        "pin_compatible": pinned,
+        "cdt": lambda name: f"{name}-{UNKNOWN}",
+        "match": _matches,
+        "is_unix": lambda name: not str(name).startswith("win"),
+        **{f"is_{os}": partial(lambda os, name: str(name).startswith(os), os) for os in ("linux", "osx", "win")},
+        "env": SimpleNamespace(get=get, get_default=get, exists=lambda name: False),
+        **dict.fromkeys(("git", "load_from_file", "range"), Unknown()),
+    }
