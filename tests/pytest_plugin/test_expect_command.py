@@ -55,7 +55,7 @@ def test_it_prints_an_entry_for_each_name(cli):
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_it_reads_lines_pasted_from_a_script(cli, monkeypatch, encoding):
-    pasted = '-k "not (a \\\r\n  or b)"\r\n'.encode(encoding)
+    pasted = '\x1b[1m-k "not (a \\\r\n  or b)"\r\n'.encode(encoding)
     monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(pasted)))
     assert cli("expect", "-").out == cli("expect", "not (a or b)").out != ""
 

@@ -31,8 +31,9 @@ def command(expression: str | None, keywords: str | None, when: str | None, reas
         raise click.UsageError("The reason is empty.")
     words = expression or keywords or ""
     if words == "-":
-        # Lines pasted from a script bring their continuation marks, and may bring the flag and its quotes.
-        words = re.sub(r"[\\^]\n", " ", text.decode(sys.stdin.buffer.read())).strip()
+        # Lines pasted from a script or a log bring continuation marks and colours, and maybe the flag and its quotes.
+        words = re.sub(r"\x1b\[[\d;]*[mK]", "", text.decode(sys.stdin.buffer.read()))
+        words = re.sub(r"[\\^]\n", " ", words).strip()
         words = re.sub(r"""^(?:-k\s*)?(["'])(.*)\1$""", r"\2", words, flags=re.DOTALL)
     entries = skips_for_expression(words, reason.strip(), None if when is None else Condition.parse(when))
     if output is None:

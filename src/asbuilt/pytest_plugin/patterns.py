@@ -61,9 +61,9 @@ class Address:
 
     @cached_property
     def keywords(self) -> str:
-        """What `-k` looks in. From pytest 8.1 on, that leaves out the root folder."""
+        """What `-k` looks in. From pytest 8 on, that leaves out the root folder."""
         item = self._item
-        nodes = [node for node in self._chain[1:] if pytest.version_tuple < (8, 1) or not _is_root_folder(node)]
+        nodes = [node for node in self._chain[1:] if pytest.version_tuple < (8,) or not _is_root_folder(node)]
         function = getattr(item, "function", None)
         words = [node.name for node in nodes] + [mark.name for mark in item.iter_markers()]
         return "\n".join([*words, *item.listextrakeywords(), *getattr(function, "__dict__", ())]).lower()
