@@ -17,8 +17,8 @@ _CONSEQUENCES = (
     "cuda-not-found feature-disabled test-failure test-collection-error unknown"
 )
 _SWITCH = re.compile(
-    r"(?:^|[\s'(;]|-D ?|\.define\.)(?:[A-Za-z]+_){0,2}?(?i:(?P<no>NO|DISABLE|WITHOUT)|USE|WITH|ENABLE|BUILD|GGML|LLAMA)_"
-    r"(?P<name>\w+?)(?::BOOL)?='?(?P<value>\w+)"
+    r"(?:^|[\s'(;]|-D ?|\.define\.)(?:[A-Za-z]+_){0,2}?(?i:(?P<no>NO|DISABLE|WITHOUT)"
+    r"|USE|WITH|ENABLE|BUILD|GGML|LLAMA)_(?P<name>\w+?)(?::BOOL)?='?(?P<value>\w+)"
 )
 _OPTION = re.compile(r"--(?P<no>with|without|enable|disable|use)-(?P<name>[\w-]+)(?P<off>=no)?")
 

@@ -7,7 +7,8 @@ from asbuilt.logs.patterns import plain_quotes
 
 _CLOCK = r"\d\d:\d\d:\d\d(?:[.,]\d+)?"
 _FRAMES = (
-    rf"(?:[^\t]{{1,120}}\t[^\t]{{1,120}}\t)?\ufeff?\[?\d{{4}}-\d\d-\d\d[T ]{_CLOCK}(?:Z|[+-]\d\d:?\d\d)?\]?(?: \d\d[OE]\+?)?",
+    rf"(?:[^\t]{{1,120}}\t[^\t]{{1,120}}\t)?\ufeff?\[?\d{{4}}-\d\d-\d\d[T ]{_CLOCK}"
+    r"(?:Z|[+-]\d\d:?\d\d)?\]?(?: \d\d[OE]\+?)?",  # GitHub, Azure, GitLab
     rf"(?:[A-Z][a-z]{{2}} +\d+ )?\[?{_CLOCK}\]?(?= )",  # Jenkins, CircleCI
     r"(?:#\d+ )?\d+\.\d{1,3}(?= )",  # BuildKit
     r"\[(?:rank\d+|default\d+|stdout|stderr|build|cmake|pid \d+)\]:?",
@@ -27,6 +28,7 @@ _QUOTATION = re.compile(
     r"|\S+::.* (?:PASSED|SKIPPED|XFAIL|XPASS|RERUN)\b|.* \.\.\. (?:ok$|skipped|expected failure)"
     r"|\[ +(?:RUN|OK|SKIPPED) +\]|E +(?:Expected regex|Regex|Input|Actual message):"
 )
+_COMPARISON = re.compile(r"(?:AssertionError: |^E +| - )assert |^E +[-+?] (?! *where)")
 _TEST_PARAMETERS = re.compile(r"(::\w+|^_+ [\w.]+)\[.*?(?:\](?= |$)|$)")
 _WARNING = re.compile(
     r"(?i:\bwarn(?:ing)?\b[\]: ])|[a-z]Warning: |^W\d{4} |^\[W[ \d]|(?:^|: )[WI] \w+/|\bnote: |\bINFO\b|\u26a0"
@@ -48,6 +50,11 @@ def bare(line: str) -> str:
 def is_quotation(line: str) -> bool:
     """Whether a bare line only mentions what it says: source code, a shell trace, a test that did not fail."""
     return _QUOTATION.match(line) is not None
+
+
+def is_comparison(line: str) -> bool:
+    """Whether a bare line shows the values of a failed `assert`, which may spell any error."""
+    return _COMPARISON.search(line) is not None
 
 
 def is_warning(line: str, before: Iterable[str]) -> bool:

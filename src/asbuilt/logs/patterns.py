@@ -1,14 +1,21 @@
 """What a rule's regular expression must contain, so that most of a log never meets it."""
 
 import re
+from collections.abc import Iterator
+from functools import cache
+
+Literals = tuple[bytes, ...]
 
 _TOKEN = re.compile(
-    r"\\(?:x..|u....|U........|N\{.*?\}|\d+|.)|\[\^?\]?(?:\\.|[^\]\\])*\]|\{\d*,?\d*\}|\(\?P<\w+>|[\w :,=/-]+|.",
+    r"\\(?:x..|u....|U........|N\{.*?\}|\d+|.)|\[\^?\]?(?:\\.|[^\]\\])*\]|\{\d*,?\d*\}|[A-Za-z0-9_ :,=/-]+"
+    r"|\(\?(?:P<\w+>|[aiLmsux-]*:|<?[=!])?|.",
     re.DOTALL,
 )
-_SHORTEST_LITERAL = 4
+_SHORTEST_LITERAL = 3
 _QUOTES = re.compile('[\u2018\u2019\u201c\u201d"`]')
-_FLAGS = re.compile(r"\(\?[aiLmsux]+\)")
+_VERBOSE = re.compile(r"\(\?[a-z]*x[a-z]*[:)]")
+_CASELESS = re.compile(r"\(\?[a-z]*i[a-z]*[:)]")
+_MATCHING_GROUP = re.compile(r"\((?:\?P<\w+>|\?[aiLmsux-]*:)?")
 
 
 def plain_quotes(text: str) -> str:
@@ -16,37 +23,70 @@ def plain_quotes(text: str) -> str:
     return _QUOTES.sub("'", text)
 
 
-def required_literal(pattern: str) -> bytes | None:
-    """The longest run of plain characters that every match holds, in lower case."""
-    if flags := _FLAGS.match(pattern):
-        if "x" in flags[0]:
-            return None
-        pattern = pattern[flags.end() :]
-    runs, depth = [""], 0
-    for token in _TOKEN.findall(pattern):
+@cache
+def requirements(pattern: str) -> tuple[Literals, ...]:
+    """Sets of literals such that every match holds one of each set, the most telling set first."""
+    if _VERBOSE.search(pattern):
+        return ()
+    found = _alternatives(iter(_TOKEN.findall(pattern)))
+    return tuple(literals for literals in dict.fromkeys(found) if _weight(literals) >= _SHORTEST_LITERAL)
+
+
+def ignores_case(pattern: str) -> bool:
+    return _CASELESS.search(pattern) is not None
+
+
+def _weight(literals: Literals) -> int:
+    return min(map(len, literals))
+
+
+def _alternatives(tokens: Iterator[str]) -> list[Literals]:
+    """Consume tokens up to the bracket that closes the current group."""
+    branches, end = [], "|"
+    while end == "|":
+        branch, end = _sequence(tokens)
+        branches.append(sorted(branch, key=_weight, reverse=True))
+    if len(branches) == 1:
+        return branches[0]
+    return [tuple(literal for branch in branches for literal in branch[0])] if all(branches) else []
+
+
+def _sequence(tokens: Iterator[str]) -> tuple[list[Literals], str]:
+    found: list[Literals] = []
+    group: list[Literals] = []
+    run, end = "", ")"
+    for token in tokens:
         first = token[0]
-        depth += (first == "(") - (first == ")")
-        if first == "|" and not depth:
-            return None
         if first in "?*{":
-            runs[-1] = runs[-1][:-1]
+            run, group = run[:-1], []
+        found += group
+        group = []
         is_escape = first == "\\" and not token[1:2].isalnum() and token != "\\'"
-        if not depth and token.isascii() and (is_escape or first not in "\\[](){.^$?*+'"):
-            runs[-1] += token[1:] if is_escape else token
-        else:
-            runs.append("")
-    longest = max(runs, key=len)
-    return longest.lower().encode() if len(longest) >= _SHORTEST_LITERAL else None
+        if token.isascii() and (is_escape or first not in "\\[]()|{.^$?*+'"):
+            run += token[1:] if is_escape else token
+            continue
+        if run:
+            found.append((run.encode(),))
+            run = ""
+        if first in "|)":
+            end = first
+            break
+        if first == "(":
+            inner = _alternatives(tokens)
+            group = inner if _MATCHING_GROUP.fullmatch(token) else []
+    return [*found, *group, *([(run.encode(),)] if run else [])], end
 
 
 def loosened(pattern: str) -> bytes:
-    """A pattern for raw bytes, framing and all, that matches wherever `pattern` matches the bare line."""
+    """A pattern for raw bytes, framing and all, that matches wherever `pattern` matches a bare line of ASCII text."""
     parts = []
     for token in _TOKEN.findall(pattern):
         if token.startswith("(?P<"):
             token = "("
         elif token in ("'", "\\'"):
             token = r"(?:['\"`]|\xe2\x80.)"
+        elif token.startswith("\\u"):
+            token = chr(int(token[2:], 16))
         elif token == "^":
             token = ""
         elif token == "$":
@@ -56,5 +96,5 @@ def loosened(pattern: str) -> bytes:
         elif re.fullmatch(r"\{\d*,\d\d+\}", token):
             # Long counted repeats are slow to compile.
             token = "*"
-        parts.append(token)
+        parts.append(token if token.isascii() else f"(?:{token})")
     return "".join(parts).encode()

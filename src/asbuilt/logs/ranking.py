@@ -12,6 +12,7 @@ from asbuilt.logs.scanner import Hit
 
 # How many lines may lie between a message and the stop that it caused.
 _SOON = 12
+_ORDINARY = range(SPECIFIC, SPECIFIC + 4)
 # Files that configure scripts compile to see whether they can.
 _PROBE = re.compile(
     r"\bconftest\.(?:c|cc|cpp|o)\b|\b(?:CheckIncludeFiles?|CheckSymbolExists|CheckFunctionExists|testfile|flagcheck)\."
@@ -80,7 +81,8 @@ class Ranking:
         return list({hit.line: hit for hit in firsts.values()}.values())
 
     def _strongest(self, hits: Sequence[Hit]) -> Hit | None:
-        return max(hits, key=self._rank, default=None)
+        """The first of the highest rank. Ordinary errors follow from each other, so among them only order counts."""
+        return max(hits, key=lambda hit: SPECIFIC if (rank := self._rank(hit)) in _ORDINARY else rank, default=None)
 
     def _deeper(self, winner: Hit) -> Hit:
         """A hint that accounts for the winner takes its place."""

@@ -20,7 +20,7 @@ from asbuilt.logs.scanner import Hit, Scanner
 from asbuilt.target import Target
 from asbuilt.text import encoding_of
 
-_CHUNK = 1 << 19
+_CHUNK = 1 << 18
 _NOT_LOGS = {b"PK\x03\x04": "a zip archive; unpack it and name one log", b"\x7fELF": "a binary, not a log"}
 
 

@@ -14,7 +14,7 @@ from asbuilt.logs.sieve import Sieve
 _WIDEST, _LEAD = 4000, 500
 _SURROUNDINGS = 2500
 _LONGEST_SHOWN = 1000
-_SHARPEN_AFTER, _MUTE_AFTER = 1000, 2500
+_SHARPEN_AFTER, _MUTE_AFTER = 600, 1000
 
 
 @dataclass(frozen=True)
@@ -57,6 +57,7 @@ class Scanner:
         self._sieve = Sieve([pattern for _, pattern in self._entries], accelerated=accelerated)
         self._misses: Counter[int] = Counter()
         self._matches: Counter[int] = Counter()
+        self._noisy: set[int] = set()
         self._above = b""
         self.lines = 0
 
@@ -70,8 +71,17 @@ class Scanner:
             if matched := self._match(decoded(block[start:end]).rstrip(), numbers, thorough):
                 hits += self._in_place(matched, block, start, end, following)
         self.lines += block.count(b"\n", counted)
+        self._sharpen()
         self._above = (self._above + block[-_SURROUNDINGS:])[-_SURROUNDINGS:]
         return hits
+
+    def _sharpen(self) -> None:
+        """Recompiling is dear, so the patterns that are nearly as noisy move on with those that are."""
+        if self._noisy:
+            for number, misses in self._misses.items():
+                if misses > _SHARPEN_AFTER // 3 and not self._sieve.is_whole(number) and self._sieve.sharpen(number):
+                    self._misses[number] = 0
+            self._noisy.clear()
 
     def _spans(self, block: bytes, thorough: bool) -> Iterator[tuple[int, int, set[int]]]:
         """Each piece of a line that holds candidates. A carriage return starts a new piece."""
@@ -94,18 +104,24 @@ class Scanner:
             rule, pattern = self._entries[number]
             if not thorough and self._matches[number] > _MUTE_AFTER:
                 continue
-            if not (match := rule.search(line, (pattern,))):
-                self._misses[number] += 1
-                if self._misses[number] == _SHARPEN_AFTER:
-                    self._sieve.sharpen(number)
+            match = rule.search(line, (pattern,))
+            if match and (rule.role == "setting" or not framing.is_quotation(line)):
+                hits.setdefault(rule, Hit(rule, self.lines + 1, text, line, _groups(match.groupdict())))
+                if rule.role == "setting":
+                    continue
+            elif not match and not self._is_hopeless(number):
                 continue
-            if rule.role != "setting" and rule not in hits and framing.is_quotation(line):
-                continue
-            self._matches[number] += rule.role != "setting"
+            self._matches[number] += 1
             if self._matches[number] == _MUTE_AFTER:
                 self._sieve.mute(number)
-            hits.setdefault(rule, Hit(rule, self.lines + 1, text, line, _groups(match.groupdict())))
         return list(hits.values())
+
+    def _is_hopeless(self, number: int) -> bool:
+        """Count a candidate that did not match. True once even the whole pattern keeps offering those."""
+        self._misses[number] += 1
+        if self._misses[number] == _SHARPEN_AFTER:
+            self._noisy.add(number)
+        return self._misses[number] > 4 * _MUTE_AFTER and self._sieve.is_whole(number)
 
     def _in_place(self, hits: list[Hit], block: bytes, start: int, end: int, following: bytes) -> list[Hit]:
         """Give the hits of one line their surroundings, and keep only the best of those that name a cause."""
@@ -120,6 +136,8 @@ class Scanner:
         if "CMake Error" in hits[0].bare:
             hits += self._cmake_hits(hits[0])
         causes = [hit for hit in hits if hit.rule.role == "cause"]
+        if causes and framing.is_comparison(hits[0].bare):
+            causes = [hit for hit in causes if hit.rule.generic]
         best = max(causes, key=lambda hit: (not hit.rule.generic, hit.rule.rank), default=None)
         return [hit for hit in hits if hit is best or hit.rule.role != "cause"]
 
@@ -133,10 +151,7 @@ class Scanner:
 
 def _piece(block: bytes, offset: int) -> tuple[int, int, bool]:
     """The bounds of the text to match around an offset, and whether its line goes on past them."""
-    if block[offset] == 10 and offset and block[offset - 1] == 13:
-        inside = offset - 1
-    else:
-        inside = offset
+    inside = offset - 1 if block[offset - 1 : offset + 1] == b"\r\n" else offset
     floor = max(inside - _WIDEST + 2 * _LEAD, 0)
     start = max(block.rfind(b"\n", floor, inside), block.rfind(b"\r", floor, inside)) + 1
     if not start and floor:

@@ -1,16 +1,16 @@
 """Find the few places in a block where a pattern may match, for all patterns in one pass.
 
-Compiling every pattern for Hyperscan would take longer than reading most logs. So each starts as the literal that it
-must contain, and only one whose literal proves common is compiled whole.
+Compiling every pattern for Hyperscan would take longer than reading most logs. So each starts as a literal that it
+must contain. If that proves common it moves on to its next, and only with none left is it compiled whole.
 """
 
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from functools import lru_cache
+from functools import cache, lru_cache
 from itertools import groupby
 
-from asbuilt.logs.patterns import loosened, required_literal
+from asbuilt.logs.patterns import ignores_case, loosened, requirements
 
 try:
     import hyperscan
@@ -24,20 +24,29 @@ Candidate = tuple[int, Sequence[int]]
 class Sieve:
     def __init__(self, patterns: Sequence[str], *, accelerated: bool = True) -> None:
         self._patterns = patterns
-        self._literals = [required_literal(pattern) for pattern in patterns]
         self._accelerated = accelerated and hyperscan is not None and _compiled((b"probe",), False) is not None
+        # For each pattern, the sets of literals that have not proved common yet. The first is in use.
+        self._literals = [list(requirements(pattern)) or [(b"\n",)] for pattern in patterns]
         self._whole: set[int] = set()
         self._muted: set[int] = set()
         self._passes: dict[bool, list[_Pass]] = {}
-        for number, literal in enumerate(self._literals):
-            if literal is None:
+        for number, pattern in enumerate(patterns):
+            if not requirements(pattern):
                 self.sharpen(number)
 
-    def sharpen(self, number: int) -> None:
-        """Look for the whole pattern from now on, if Hyperscan takes it."""
-        if self._accelerated and _compiled((loosened(self._patterns[number]),), True):
+    def sharpen(self, number: int) -> bool:
+        """Look for a pattern in the next way from now on. False if there is none."""
+        if len(self._literals[number]) > 1:
+            del self._literals[number][0]
+        elif self._accelerated and number not in self._whole and _compiled((loosened(self._patterns[number]),), True):
             self._whole.add(number)
-            self._passes.clear()
+        else:
+            return False
+        self._passes.clear()
+        return True
+
+    def is_whole(self, number: int) -> bool:
+        return number in self._whole
 
     def mute(self, number: int) -> None:
         """Leave a pattern out of all but thorough searches."""
@@ -54,23 +63,28 @@ class Sieve:
     def _plan(self, muted: set[int]) -> "list[_Pass]":
         by_literal: dict[bytes, list[int]] = defaultdict(list)
         by_pattern: dict[bytes, list[int]] = defaultdict(list)
-        for number, literal in enumerate(self._literals):
+        for number, pattern in enumerate(self._patterns):
             if number in muted:
                 continue
             if number in self._whole:
-                by_pattern[loosened(self._patterns[number])].append(number)
-            else:
-                by_literal[literal or b"\n"].append(number)
+                by_pattern[loosened(pattern)].append(number)
+                continue
+            for literal in self._literals[number][0]:
+                by_literal[_expression(literal, pattern) if self._accelerated else literal.lower()].append(number)
         if not self._accelerated:
             return [_PortablePass(by_literal)]
-        escaped = {re.escape(literal): numbers for literal, numbers in by_literal.items()}
-        return [_HyperscanPass(group, whole) for group, whole in ((escaped, False), (by_pattern, True)) if group]
+        return [_HyperscanPass(group, whole) for group, whole in ((by_literal, False), (by_pattern, True)) if group]
+
+
+@cache
+def _expression(literal: bytes, pattern: str) -> bytes:
+    return (b"(?i)" if ignores_case(pattern) else b"") + re.escape(literal)
 
 
 @lru_cache(maxsize=64)
 def _compiled(expressions: tuple[bytes, ...], whole: bool) -> "hyperscan.Database | None":
     database = hyperscan.Database()
-    flags = hyperscan.HS_FLAG_PREFILTER if whole else hyperscan.HS_FLAG_CASELESS
+    flags = hyperscan.HS_FLAG_PREFILTER if whole else 0
     try:
         database.compile(expressions=list(expressions), ids=list(range(len(expressions))), flags=flags)
     except hyperscan.error:
