@@ -19,7 +19,7 @@ def summarise_history(path: Path, test: str = "", *, branch: str | None = None) 
             raise InputError(path, f"no run of the branch `{branch}` is recorded; the branches are: {known}")
         branch = branch or trends.main_branch(history)
         keys = trends.troubled_tests(history, test)
-        streaks = trends.streaks(history, keys, branch) if branch else ()
+        streaks = trends.streaks(history, keys, branch, with_fixed=bool(test)) if branch else ()
         runs, commits = history.rows("SELECT count(*), count(DISTINCT commit_id) FROM run")[0]
         forced = history.rows(
             "SELECT commit_id, branch, recorded, reason FROM forced JOIN run ON run.id = forced.run ORDER BY id DESC"
@@ -32,6 +32,6 @@ def summarise_history(path: Path, test: str = "", *, branch: str | None = None) 
             "branch": branch,
             "test": test or None,
             "flakiest": [asdict(flake) for flake in trends.flakiest(history, keys)],
-            "failing": [asdict(streak) for streak in streaks if test or not streak.fixed_in],
+            "failing": [asdict(streak) for streak in streaks],
             "forced": [dict(zip(("commit", "branch", "recorded", "reason"), row, strict=True)) for row in forced],
         }

@@ -64,7 +64,8 @@ def triage(
         verdicts = list(map(ignored.apply, verdicts)) if ignored else verdicts
         findings = _findings(run, base_run, verdicts, config)
         forced = force.strip() if force else None
-        extra = _extra(run, verdicts, findings) | {"base": base_name, "forced": forced, "recorded": None}
+        extra = _extra(run, verdicts, findings)
+        extra.update(base=base_name, forced=forced, recorded=None)
         if record and past and commit and branch:
             extra["recorded"] = past.record(run, commit, branch, forced)
     if forced:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import pairwise
 from pathlib import Path
 
 from asbuilt.results import names
@@ -13,7 +14,7 @@ from asbuilt.results.unittest_log import UnittestLog
 
 
 def read_console(path: Path, text: Iterator[str]) -> list[Session]:
-    """One session for each version of Python, with retries resolved. None if no runner wrote to the log."""
+    """One session for each version of Python, with retries resolved. Empty if no runner wrote to the log."""
     pytest, unittest = PytestLog(), UnittestLog(str(path))
     for number, line in enumerate(log_lines(text), 1):
         pytest.feed(number, line)
@@ -45,7 +46,7 @@ def why_nothing_ran(session: Session, file: str) -> Gap | None:
 
 def _excuse_resumed(sessions: list[Session]) -> None:
     """A session that stopped early lost nothing if the runner went on from there."""
-    for session, later in zip(sessions, sessions[1:], strict=False):
+    for session, later in pairwise(sessions):
         if later.resumes and next(session.tests.troubled(), None):
             session.gaps.clear()
 

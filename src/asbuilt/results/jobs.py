@@ -104,7 +104,7 @@ def _read_attempt(files: list[_File], run: Run) -> Job:
         if stop and (not has_results or _ended_the_job(stop, file, has_failures)):
             part.stops.append(stop)
             part.files += [] if file.sessions else [stop.file]
-        elif not file.sessions and not stop and file.place.is_named and not has_results:
+        elif not file.sessions and not stop and file.place.is_named:
             raise _no_result(file.place.path)
         elif not file.sessions and (file.place.is_named or not has_results):
             run.passed_over.append(str(file.place.path))
@@ -157,7 +157,7 @@ def _merged(files: Iterable[_File]) -> Tests:
 def _check_report(session: Session, place: Place, *, is_alone: bool) -> None:
     if gap := why_nothing_ran(session, str(place.path)):
         session.gaps.append(gap)
-    elif not (session.tests.suites or session.gaps or is_alone or _ONE_OF_MANY.search(place.path.stem)):
+    elif not (any(session.tests.suites.values()) or session.gaps or is_alone or _ONE_OF_MANY.search(place.path.stem)):
         session.gaps.append(Gap("one of its result files holds no test", str(place.path), rule="no-tests"))
 
 
@@ -168,7 +168,7 @@ def _fill_in(reported: Tests, logged: Tests) -> None:
     for key, theirs in list(logged.troubled()):
         found = [(known, reported.get(known) or theirs) for known in matching(reported, key)]
         for known, ours in [pair for pair in found if pair[1].failures] or found or [(key, theirs)]:
-            joined = ours if ours.failures else ours.beside(theirs)
+            joined = ours if ours.failed or ours.failures >= theirs.failures else ours.beside(theirs)
             reported.put(known, replace(joined, failures=max(ours.failures, theirs.failures)))
             if theirs.state == "flaky" and not ours.failures and reported.unnamed["flaky"]:
                 reported.unnamed.update(passed=1, flaky=-1)

@@ -134,34 +134,35 @@ class _Reader:
 
     def _read_cases(self, suite: _Suite, cases: Iterable[Element]) -> None:
         suites = suite.session.tests.suites
-        current: str | None = None
+        classname: str | None = None
+        file: str | None = None
         names: dict[str, Outcome] = {}
-        is_plain, plain, last = False, 0, suite.last
+        suite_name, plain, last = "", 0, suite.last
         for case in cases:
             if case.tag != "testcase":
                 continue
             get = case.get
-            name, classname = get("name"), get("classname", "")
-            if classname != current:
-                current, names = classname, suites.get(classname, {})
-                is_plain = junit_cases.is_whole_suite_name(case)
-            # Nearly every case takes this path: a pass of a new test in a suite that is already known.
-            if is_plain and names and name and name not in names and not len(case) and get("status", "run") == "run":
-                names[name] = PASSED
+            if get("classname", "") != classname or get("file") != file:
+                classname, file, suite_name = get("classname", ""), get("file"), junit_cases.suite_of(case)
+                names = suites.setdefault(suite_name, {})
+            name = get("name")
+            outcome = junit_cases.outcome_of(case) if len(case) or get("status", "run") != "run" else PASSED
+            # Nearly every case is a new test that did not fail, and whose name needs no mending.
+            is_usual = (outcome is PASSED and suite_name) or not (outcome.failures or " " in (name or ""))
+            if is_usual and name and name not in names:
+                names[name] = outcome
                 plain += 1
             else:
-                self._read_case(suite, case, last)
-                names = names or suites.get(classname, names)
+                self._read_case(suite, case, outcome, last)
             last = case
         suite.reports += plain
         suite.last = last
 
-    def _read_case(self, suite: _Suite, case: Element, last: Element | None) -> None:
+    def _read_case(self, suite: _Suite, case: Element, outcome: Outcome, last: Element | None) -> None:
         if not case.get("name"):
             suite.nameless += 1
             return
-        tests = suite.session.tests
-        key, outcome = junit_cases.key_of(case), junit_cases.outcome_of(case)
+        tests, key = suite.session.tests, junit_cases.key_of(case)
         earlier = tests.get(key)
         suite.reports += junit_cases.reports_in(case, after_failure=bool(earlier and earlier.failed))
         if key == ("pytest", "internal"):

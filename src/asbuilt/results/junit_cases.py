@@ -9,6 +9,7 @@ from asbuilt.results import names
 from asbuilt.results.messages import is_crash, one_line, raised
 from asbuilt.results.model import PASSED, SKIPPED, XFAILED, Key, Outcome, failure
 
+_OUTPUT = ("system-out", "system-err", "properties")
 _FAILED = ("failure", "error")
 # PyTorch's name for a failed attempt, and Maven's.
 _ATTEMPTS = ("rerun", "flakyFailure", "flakyError", "rerunFailure", "rerunError")
@@ -19,25 +20,21 @@ _TELLING_OUTPUT = re.compile(r"error|fail|assert|expected|exception|abort|fault"
 _CTEST_NOT_RUN = re.compile(r"Unable to find executable|Fixture dependency failed|Required Files Missing|Failed to ")
 
 
-def is_whole_suite_name(case: Element) -> bool:
-    """Whether the classname needs no mending to be the suite of every plain pass that has it."""
-    classname = case.get("classname", "")
-    return bool(classname) and _suite_of(case) == classname and not classname.startswith("unittest.")
-
-
 def key_of(case: Element) -> Key:
-    name, suite = case.get("name", ""), _suite_of(case)
-    if not case.get("classname") or suite.startswith("unittest."):
-        # `setUpClass (module.Class)`, or a module that could not be imported.
-        return names.of_unittest(name) or Key("", name)
-    # unittest-xml-reporting, which dates each case as only googletest also does, has one case for a bad subtest.
-    if len(case) and "status" not in case.attrib and (subtest := _SUBTEST.match(name)):
+    name, suite = case.get("name", ""), suite_of(case)
+    if not suite:
+        # `setUpClass (module.Class)`, a module that could not be imported, or a test of ctest's.
+        return (None if "status" in case.attrib else names.of_unittest(name)) or Key("", name)
+    # unittest-xml-reporting, which alone gives a case a timestamp and no status, writes one for each bad subtest.
+    if len(case) and "timestamp" in case.attrib and "status" not in case.attrib and (subtest := _SUBTEST.match(name)):
         name = subtest[1]
     return Key(suite, name)
 
 
-def _suite_of(case: Element) -> str:
+def suite_of(case: Element) -> str:
     classname, file = case.get("classname", ""), case.get("file", "")
+    if classname.startswith(("unittest.loader.", "unittest.suite.")):
+        return ""
     if classname == case.get("name") and "status" in case.attrib and "result" not in case.attrib:
         return ""  # ctest
     # PyTorch, and unittest on `__main__`, give the bare class, which several files may have.
@@ -47,12 +44,27 @@ def _suite_of(case: Element) -> str:
 
 
 def outcome_of(case: Element) -> Outcome:
+    if case.get("status") is None:
+        # The cases that come in great numbers: only output, or only a skip.
+        results = [child for child in case if child.tag not in _OUTPUT]
+        if not results:
+            return PASSED
+        if len(results) == 1 and results[0].tag == "skipped":
+            return _skip(results[0])
+    return _full_outcome(case)
+
+
+def _skip(skipped: Element) -> Outcome:
+    return XFAILED if "xfail" in skipped.get("type", "").lower() else SKIPPED
+
+
+def _full_outcome(case: Element) -> Outcome:
     failed: list[Outcome] = []
     attempts: list[Element] = []
     state = SKIPPED if case.get("status") in ("notrun", "disabled") or case.get("result") == "skipped" else PASSED
     for child in case:
         if child.tag == "skipped" and not _ctest_could_not_run(child, case):
-            state = XFAILED if "xfail" in child.get("type", "").lower() else SKIPPED
+            state = _skip(child)
         elif child.tag in _FAILED or child.tag == "skipped":
             failed.append(_failure(child, case))
         elif child.tag in _ATTEMPTS:

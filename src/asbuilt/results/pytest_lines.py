@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Container, Iterator
+from itertools import islice
 
 # A status word. A subtest's label is after it in pytest 9, and before it with pytest-subtests.
 _WORD = (
@@ -21,11 +22,11 @@ WORKER_CRASHED = re.compile(r"worker '?\w+'? crashed while running (['\"])(.*)\1
 SUMMARY = re.compile(rf"{_WORD} (?:at (?:setup|teardown) of )?(?P<rest>\S.*)")
 TEST = re.compile(r"[^\s:\[(=]+\.\w+::")
 LETTERS = re.compile(
-    r"(?:(?P<file>\S+\.\w+)(?: |$))?(?P<letters>[.FEsxXRuy,-]*)"
+    r"(?:(?![.FEsxXRuy,-]+(?: |$))(?P<file>\S+\.\w+)(?: |$))?(?P<letters>[.FEsxXRuy,-]*)"
     rf"(?: *(?P<share>{_SHARE})$|$|(?P<death>Fatal Python error|Windows fatal|\++ Timeout)|\[gw\d|Killed$)"
 )
 RULE = re.compile(r"=+ (.+?) =+$")
-HEADING = re.compile(r"_+ (?!_ )(.*[^_ ].*?) _+$")
+HEADING = re.compile(r"_+ (?!_ )(.+) _+$")
 CAPTURED = re.compile(r"-+ Captured .* -+$")
 BANNER = re.compile(r"!+ (.+) !+$")
 PLATFORM = re.compile(r"platform \w+ -- Python (\d+\.\d+)")
@@ -37,7 +38,8 @@ CLOSING = re.compile(
     r" in \d+(?:\.\d+)?(?:s| seconds)(?: \([^)]*\))?(?: =+)?$"
 )
 REFUSAL = re.compile(
-    r"ERROR: (?:Wrong expression passed to|file or directory not found|not found: |usage: (?:py.?test|__main__.py|python))"
+    r"ERROR: (?:Wrong expression passed to|file or directory not found|not found: )"
+    r"|ERROR: usage: (?:py.?test|__main__.py|python)"
     r"|ImportError while loading conftest|.*pytest: error: "
 )
 DEATH = re.compile(
@@ -51,16 +53,17 @@ CONSISTENT = re.compile(r"FAILED CONSISTENTLY: (\S.*)")
 
 _INTERLEAVED = re.compile(r" ?(?:Fatal Python error|\[gw\d+\] | <- \S+\.py).*")
 _ORIGIN = re.compile(r"^ <- \S+")
+_NAME = re.compile(r"[^\s\[]*")
+_PARAMETERS_END = re.compile(r"\](?:@\S+)?(?= |$)")
 _MOST_SPLITS = 50
 
 
 def _ends_of_id(text: str) -> Iterator[int]:
     """Where an id at the start of `text` may end. Parameters can hold anything, brackets included."""
-    name = re.compile(r"[^\s\[]*").match(text, max(text.partition("[")[0].find("::"), 0))
+    name = _NAME.match(text, max(text.partition("[")[0].find("::"), 0))
     end = name.end() if name else 0
     if text[end : end + 1] == "[":
-        ends = (match.end() for match in re.compile(r"\](?:@\S+)?(?= |$)").finditer(text, end))
-        yield from (end for end, _ in zip(ends, range(_MOST_SPLITS), strict=False))
+        yield from (match.end() for match in islice(_PARAMETERS_END.finditer(text, end), _MOST_SPLITS))
     else:
         yield end
 

@@ -1,6 +1,7 @@
 """Follow pytest's console output, and keep what each session says about its tests."""
 
 import re
+import sys
 from collections import Counter, deque
 from dataclasses import dataclass, field
 
@@ -45,7 +46,7 @@ class Transcript:
     complaint: str | None = None
     # The test that has begun and has no status yet, and what killed the process.
     running: str | None = None
-    file: str | None = None
+    files: list[str] = field(default_factory=list)
     death: str | None = None
     death_frame: tuple[str, str] | None = None
 
@@ -157,15 +158,19 @@ class PytestLog:
         elif self._part == "progress":
             self._progress(line)
         elif self._part in ("summary", "reruns"):
-            if match := shapes.SUMMARY.match(line):
+            if not shapes.STATUS.match(line) and (match := shapes.SUMMARY.match(line)):
                 (now.summary if self._part == "summary" else now.reruns).append((match["word"], match["rest"]))
             elif line[0] == "_":
                 self._report(line)
+            elif self._is_doubted and now.running and now.closing is not None and shapes.STATUS.match(line):
+                self._part, now.summary = "progress", []
+                self._output(line)
         else:
             self._report(line)
 
     def _enter(self, title: str) -> None:
         now = self._now
+        is_early = self._part == "progress" and bool(now.collected) and not now.reached_end
         if title in ("FAILURES", "ERRORS"):
             self._part = "failures"
         elif title == "short test summary info":
@@ -179,7 +184,7 @@ class PytestLog:
         self._end_section()
         now.closing = now.death = None
         # A test may have printed this summary. Then its closing line will disagree, or more headings will follow.
-        self._is_doubted = self._is_captured and self._part == "summary"
+        self._is_doubted = (self._is_captured or is_early) and self._part == "summary"
         self._is_captured = False
 
     def _report(self, line: str) -> None:
@@ -224,7 +229,7 @@ class PytestLog:
         elif not self._header(line):
             if (letters := shapes.LETTERS.match(line)) and not now.statuses and "--" not in letters["letters"]:
                 now.letters.append(letters["letters"])
-                now.file = letters["file"] or now.file
+                now.files += filter(None, [letters["file"]])
                 now.reached_end = letters["share"] == "[100%]"
             self._note_death(line)
         if "node down" in line and (down := shapes.WORKER_DOWN.search(line)):
@@ -273,7 +278,7 @@ class PytestLog:
 
     def _status(self, test: str, word: str) -> None:
         now = self._now
-        now.statuses.setdefault(test, []).append(word)
+        now.statuses.setdefault(test, []).append(sys.intern(word))
         now.running = now.death = now.death_frame = now.closing = None
 
     def _note_death(self, line: str) -> None:

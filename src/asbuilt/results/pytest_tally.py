@@ -3,7 +3,7 @@
 import re
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
-from pathlib import PurePosixPath
+from pathlib import PureWindowsPath
 
 from asbuilt.results import names, pytest_lines
 from asbuilt.results.messages import one_line
@@ -21,6 +21,7 @@ _COUNTED_AS = {
     "ERROR": "failed",
     "RERUN": "rerun",
 }
+_CALM = {"PASSED": PASSED, "XPASS": PASSED, "SKIPPED": SKIPPED, "XFAIL": XFAILED}
 _BAD = ("FAILED", "SUBFAIL", "ERROR")
 _TITLE = re.compile(r"(?:ERROR (?:at (setup|teardown) of|(collecting)) |\[doctest\] )?(.*)", re.DOTALL)
 _SUBTEST_LABEL = re.compile(r"(\S+?(?:\[.*?\])?) [(\[].*[)\]]$")
@@ -46,6 +47,10 @@ def session_of(transcript: Transcript, file: str) -> Session:
     session = Session(setting=transcript.python, complaint=transcript.complaint, resumes=transcript.resumes)
     for node_id, test in named.items():
         session.tests.add(names.of_pytest(node_id), _outcome(node_id, test, node_id in transcript.crashed))
+    for node_id, words in transcript.statuses.items():
+        if node_id not in named and _is_calm(words):
+            session.tests.add(names.of_pytest(node_id), _CALM[words[0]])
+            totals[_COUNTED_AS[words[0]]] -= 1
     session.tests.unnamed = _unnamed(transcript, totals, named)
     if gap := _gap(transcript, session.tests):
         session.gaps.append(Gap(gap, file, transcript.line))
@@ -64,17 +69,23 @@ def _totals(transcript: Transcript) -> Counter[str]:
     return totals
 
 
+def _is_calm(words: list[str]) -> bool:
+    return len(words) == 1 and words[0] in _CALM
+
+
 def _named_tests(transcript: Transcript) -> dict[str, _Test]:
-    named = {node_id: _Test(Counter(words)) for node_id, words in transcript.statuses.items()}
+    """The tests of which there is more to say than one calm word."""
+    statuses = transcript.statuses
+    named = {node_id: _Test(Counter(words)) for node_id, words in statuses.items() if not _is_calm(words)}
     titles = {_title(section)[1] for section in transcript.sections}
     for lines in (transcript.reruns, transcript.summary):
         listed: dict[str, Counter[str]] = defaultdict(Counter)
         for word, rest in lines:
-            node_id, message = pytest_lines.split_summary(rest, named, titles)
+            node_id, message = pytest_lines.split_summary(rest, statuses, titles)
             # Skips are listed by file and line, and a message of several lines may begin with any word.
             if word in _COUNTED_AS and ("::" in node_id or (word == "ERROR" and " " not in node_id)):
                 listed[node_id][word] += 1
-                test = named.setdefault(node_id, _Test())
+                test = named.setdefault(node_id, _Test(Counter(statuses.get(node_id, ()))))
                 test.short_messages += [one_line(message)] if word in _BAD and lines is transcript.summary else []
         for node_id, words in listed.items():
             named[node_id].words |= words
@@ -107,13 +118,14 @@ def _attach_sections(transcript: Transcript, named: dict[str, _Test], bad_report
         if test.bad_reports:
             by_title[pytest_lines.title_of(node_id)].append(test)
             bad_reports -= test.bad_reports
+    only_file = transcript.files[0] if len(set(transcript.files)) == 1 else None
     for section in transcript.sections:
         phase, title = _title(section)
         owners = by_title.get(_TITLE.sub(r"\3", section.title, count=1)) or by_title.get(title, [])
         owner = next((test for test in owners if len(test.messages) < test.bad_reports), None)
         if owner is None and bad_reports > 0 and not pytest_lines.WORKER_CRASHED.match(section.message):
             name, bracket, parameters = title.partition("[")
-            node_id = f"{section.file or ''}::{name.replace('.', '::')}{bracket}{parameters}"
+            node_id = f"{only_file or section.file or ''}::{name.replace('.', '::')}{bracket}{parameters}"
             owner = owners[0] if owners else named.setdefault(title if phase == "collecting" else node_id, _Test())
             owner.words["FAILED" if phase == "call" and section.title == title else _bad_word(phase)] += 1
             by_title[title] = owners or [owner]
@@ -149,27 +161,29 @@ def _unnamed(transcript: Transcript, totals: Counter[str], named: dict[str, _Tes
             hidden += not test.words["ERROR"] or test.phases == {"teardown"}
     rest = +rest
     reruns = rest.pop("rerun", 0)
-    if transcript.collected is not None and transcript.closing is not None and not transcript.interruption:
-        tests = sum("::" in node_id for node_id in named) + rest.total() - transcript.modules_skipped
-        hidden = hidden if transcript.has_workers or transcript.statuses else max(tests - transcript.collected, 0)
-    letters = "".join(transcript.letters)
-    teardowns = sum("teardown" in test.phases and not test.words["FAILED"] for test in named.values())
+    is_whole = transcript.closing is not None and not transcript.interruption and not transcript.has_workers
+    if is_whole and transcript.collected is not None and not transcript.statuses:
+        reported = sum("::" in node_id for node_id in named) + rest.total() - transcript.modules_skipped
+        hidden = max(reported - transcript.collected, 0)
+    rest = _without_hidden(rest, hidden, transcript, named)
+    if reruns:
+        # Exact for one process. Workers mix their letters, which makes it an estimate.
+        on_rerun = min(len(re.findall(r"R[.X]", "".join(transcript.letters))), reruns)
+        flaky = max(on_rerun - sum(bool(test.words["RERUN"]) and not test.bad_reports for test in named.values()), 0)
+        rest.update(flaky=flaky, passed=-flaky)
+    return rest
+
+
+def _without_hidden(rest: Counter[str], hidden: int, transcript: Transcript, named: dict[str, _Test]) -> Counter[str]:
+    """Most hidden reports are passes. `sE` is one test if the passes before an `E` are too few for the teardowns."""
+    letters = "" if transcript.has_workers else "".join(transcript.letters)
+    teardowns = sum(test.phases == {"teardown"} for test in named.values()) if transcript.sections else hidden
     for state, letter in (("skipped", "s"), ("xfailed", "x")):
-        # `sE` is one test or two. It is one if the passes followed by `E` are too few for the teardown errors.
         taken = max(min(teardowns - letters.count(".E"), letters.count(f"{letter}E"), rest[state], hidden), 0)
         rest[state] -= taken
         hidden, teardowns = hidden - taken, teardowns - taken
     rest["passed"] -= hidden
-    if reruns:
-        known = sum(bool(test.words["RERUN"]) and not test.bad_reports for test in named.values())
-        flaky = max(min(_passes_on_rerun(transcript, reruns) - known, rest["passed"]), 0)
-        rest.update(flaky=flaky, passed=-flaky)
     return +rest
-
-
-def _passes_on_rerun(transcript: Transcript, reruns: int) -> int:
-    """Exact for one process. Workers mix their letters, which makes it an estimate."""
-    return min(len(re.findall(r"R[.X]", "".join(transcript.letters))), reruns)
 
 
 def _gap(transcript: Transcript, tests: Tests) -> str | None:
@@ -183,7 +197,7 @@ def _gap(transcript: Transcript, tests: Tests) -> str | None:
         return f"only {reported:,} of {transcript.collected:,} collected tests were run" if is_short else None
     if transcript.death and not transcript.has_workers and not transcript.reached_end:
         key, is_timeout = _victim(transcript), "Timeout" in transcript.death
-        file = (transcript.running or "").partition("::")[0] or transcript.file
+        file = (transcript.running or "").partition("::")[0] or next(reversed(transcript.files), None)
         if key:
             tests.add(key, failure(transcript.death, crashed=not is_timeout, file=file))
         else:
@@ -212,4 +226,4 @@ def _victim(transcript: Transcript) -> Key | None:
     if not transcript.death_frame:
         return None
     file, function = transcript.death_frame
-    return Key(names.dotted(transcript.file or PurePosixPath(file.replace("\\", "/")).name), function)
+    return Key(names.dotted(transcript.files[-1] if transcript.files else PureWindowsPath(file).name), function)

@@ -63,6 +63,7 @@ def log_lines(text: Iterator[str]) -> Iterator[str]:
 
 
 def _cleaned(text: str) -> Iterator[str]:
-    text = re.sub("\r+(?:\n|$)?", lambda match: "\n" if match.end() < len(match.string) else "", text)
+    if "\r" in text:
+        text = re.sub("\r+\n?", "\n", text.rstrip("\r"))
     for line in _STAMP.sub("", COLOUR.sub("", text) if "\x1b" in text else text).split("\n"):
         yield line[:_LONGEST_LINE].rstrip()

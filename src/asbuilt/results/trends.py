@@ -63,25 +63,29 @@ def main_branch(history: History) -> str | None:
     return next((name for name in ("main", "master", *branches) if name in branches), None)
 
 
-def streaks(history: History, keys: list[Key], branch: str) -> Iterator[Streak]:
+def streaks(history: History, keys: list[Key], branch: str, *, with_fixed: bool) -> Iterator[Streak]:
     """The latest streak of each test in each job."""
     commits = history.commits(branch)
     on_branch = set(commits)
     for key in keys:
         sightings = [sighting for sighting in history.sightings(key) if sighting.commit in on_branch]
         for job in sorted({sighting.job for sighting in sightings}):
-            if streak := _streak(history, key, job, commits, [one for one in sightings if one.job == job]):
+            ours = [sighting for sighting in sightings if sighting.job == job]
+            if streak := _streak(history, key, commits, ours, with_fixed):
                 yield streak
 
 
-def _streak(history: History, key: Key, job: str, commits: list[str], sightings: list[Sighting]) -> Streak | None:
+def _streak(
+    history: History, key: Key, commits: list[str], sightings: list[Sighting], with_fixed: bool
+) -> Streak | None:
+    job = sightings[0].job
     failed = {sighting.commit for sighting in sightings if sighting.outcome.failed}
     on_rerun = {sighting.commit for sighting in sightings if sighting.outcome.passed}
     streak: list[str] = []
     last_passed = fixed_in = None
     for commit in commits if failed else ():
         if commit in on_rerun or history.passed(key, commit, job):
-            if streak:
+            if streak or not with_fixed:
                 last_passed = commit
                 break
             fixed_in = commit

@@ -8,7 +8,7 @@ from asbuilt.results import names, pytest_lines
 from asbuilt.results.messages import one_line, raised
 from asbuilt.results.model import PASSED, SKIPPED, XFAILED, Gap, Key, Outcome, Session, Tests, failure
 
-_TEST = re.compile(r" {0,2}(?P<test>[\w.]+ \([\w.<>/-]+\))(?P<label> [(\[].*?[)\]])?(?: \.\.\. ?(?P<rest>.*)|$)")
+_TEST = re.compile(r" {0,2}(?P<test>[\w.]+ \((?!\d)[\w.<>/-]+\))(?P<label> [(\[].*?[)\]])?(?: \.\.\. ?(?P<rest>.*)|$)")
 _STATUS = re.compile(
     r"(ok|FAIL|ERROR|expected failure|unexpected success|skipped (?:'.*'|\".*\")|skip)(?: \(\d+\.\d+s\))?$"
 )
@@ -86,8 +86,9 @@ class UnittestLog:
     def _progress(self, number: int, line: str) -> None:
         # Before Python 3.11, a test with a failed subtest leaves its line open for the next test.
         while (match := _TEST.match(line)) and (key := names.of_unittest(match["test"])):
-            if not self._run and not (key.name.startswith(("test", "runTest", *_FIXTURES)) and "." in match["test"]):
-                return
+            is_usual = key.name.startswith(("test", "runTest", *_FIXTURES)) and "." in match["test"]
+            if not is_usual and not match["test"].endswith(f".{key.name})") and not (self._run and match["rest"]):
+                break
             run = self._current(number)
             self._open, run.running, run.death = (key, bool(match["label"])), key, None
             line = match["rest"] or ""
@@ -110,7 +111,9 @@ class UnittestLog:
         run.running = None
         self._failing = names.of_unittest(description) or Key("", description)
         if word == "UNEXPECTED SUCCESS":
-            run.failures.add(self._failing, failure("Unexpected success"))
+            # unittest-xml-reporting names an object of its own here.
+            if not description.startswith("<"):
+                run.failures.add(self._failing, failure("Unexpected success"))
             self._failing = None
 
     def _end_failure(self) -> None:

@@ -1,0 +1,5 @@
+<?xml version="1.0" encoding="utf-8"?><testsuites><testsuite name="pytest" errors="0" failures="1" skipped="1" tests="6" time="0.755" timestamp="2026-12-25T07:28:33.934505" hostname="builder"><testcase classname="tests.test_reruns" name="test_pass" time="0.001" /><testcase classname="tests.test_reruns" name="test_second_try" time="0.001" /><testcase classname="tests.test_reruns" name="test_third_try" time="0.002" /><testcase classname="tests.test_reruns" name="test_bad_always" time="0.002"><failure message="AssertionError: assert 3 == 0&#10; +  where 3 = attempt('always')">&gt;   def test_bad_always(): assert attempt("always") == 0
+E   AssertionError: assert 3 == 0
+E    +  where 3 = attempt('always')
+
+tests/test_reruns.py:20: AssertionError</failure></testcase><testcase classname="tests.test_reruns" name="test_setup_second_try" time="0.001" /><testcase classname="tests.test_reruns" name="test_skip" time="0.001"><skipped type="pytest.skip" message="one GPU">/build/src/tests/test_reruns.py:22: one GPU</skipped></testcase></testsuite></testsuites>
