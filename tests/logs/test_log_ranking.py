@@ -45,6 +45,9 @@ CASES = {
          "FAILED t.py::test_a[CUDA out of memory] - assert 0"]),
     "nor are the values that it compares": (
         "test-failure", 2, ["E   AssertionError: assert 'CUDA out of memory' == 'x'", "FAILED t.py::test_a - Assert"]),
+    "long advice after an error": ("network", 1, ["CondaHTTPError: HTTP 000 CONNECTION FAILED", *["advice"] * 20]),
+    "the loss behind a failure at run time": (
+        "cuda-not-found", 1, ["Compiling tl._ext only with CPU", "RuntimeError: Not compiled with GPU support"]),
     "the time limit behind a cancellation": (
         "timeout", 2,
         ["##[error]The operation was canceled.",

@@ -14,7 +14,7 @@ from asbuilt.target import Target
 # A failure of these kinds can follow from a component that was dropped.
 _CONSEQUENCES = (
     "missing-header compile-error link-undefined-symbol link-missing-library load-undefined-symbol "
-    "cuda-not-found feature-disabled test-failure test-collection-error unknown"
+    "test-failure test-collection-error unknown"
 )
 _SWITCH = re.compile(
     r"(?:^|[\s'(;]|-D ?|\.define\.)(?:[A-Za-z]+_){0,2}?(?i:(?P<no>NO|DISABLE|WITHOUT)"
@@ -121,7 +121,7 @@ class Components:
 
     def behind(self, failure: Hit) -> Cause | None:
         """The loss that led to a failure, if one did."""
-        if (failure.rule.kind or "unknown") not in _CONSEQUENCES.split():
+        if (failure.rule.kind or "unknown") not in _CONSEQUENCES.split() and not failure.rule.follows_loss:
             return None
         # The name of the file being compiled says little about what it lacks.
         text = re.sub(r"^\S+?[:(]\d+\S* ", "", failure.bare) if "error" in failure.bare else failure.bare
@@ -129,7 +129,7 @@ class Components:
             losses = [hit for hit in self._losses(story) if hit.line < failure.line]
             if not losses or not re.search(_known(component, "traces", re.escape(component)), text, re.IGNORECASE):
                 continue
-            is_admitted = failure.rule.kind in ("cuda-not-found", "feature-disabled")
+            is_admitted = failure.rule.follows_loss
             is_announced = any(hit.rule.certainty == "stated" and not hit.rule.generic for hit in losses)
             if self._is_wanted(component, story) or (not story.is_declined and (is_admitted or is_announced)):
                 if is_admitted and losses[0].rule.certainty == "inferred":

@@ -57,6 +57,10 @@ def is_comparison(line: str) -> bool:
     return _COMPARISON.search(line) is not None
 
 
+def is_error(line: str) -> bool:
+    return _ERROR.search(line) is not None
+
+
 def is_warning(line: str, before: Iterable[str]) -> bool:
     """Whether a bare line is a warning or part of one. `before` holds the bare lines above it, nearest first."""
     if warning := _WARNING.search(line):

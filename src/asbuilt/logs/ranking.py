@@ -57,13 +57,9 @@ class Ranking:
             return None
         live = [hit for hit in self._causes if self._is_live(hit)]
         winner = self._strongest([hit for hit in live if self._rank(hit) >= STAGE])
-        if winner is None and not (self.failures or self._known):
-            return None
         if winner is None or winner.rule.kind == UNKNOWN:
-            # Parallel jobs print their successes between an error and the stop.
-            passed_over = [hit for hit in self._causes if self._rank(hit) >= SPECIFIC and not self._is_made_good(hit)]
-            hints = [hit for hit in live if hit.rule.kind != UNKNOWN and self._stops_soon(hit, 3 * _SOON)]
-            winner = self._strongest(passed_over) or self._strongest(hints[::-1]) or winner
+            has_failed = bool(winner or self.failures or self._known)
+            winner = self._second_best(live, has_failed) or winner
         return self._deeper(winner) if winner else None
 
     def silent(self) -> list[Hit]:
@@ -79,6 +75,19 @@ class Ranking:
             if hit.line > cause.line:
                 firsts.setdefault(hit.rule.kind or hit.rule.id, hit)
         return list({hit.line: hit for hit in firsts.values()}.values())
+
+    def _second_best(self, live: Sequence[Hit], has_failed: bool) -> Hit | None:
+        weak = [hit for hit in live if hit.rule.kind != UNKNOWN]
+        near = [hit for hit in weak if self._stops_soon(hit, 3 * _SOON)]
+        # Errors that long advice keeps away from the stop.
+        errors = [
+            hit for hit in (weak if has_failed else near) if self._rank(hit) > HINT and framing.is_error(hit.bare)
+        ]
+        if not has_failed:
+            return self._strongest(errors)
+        # Parallel jobs print their successes between an error and the stop.
+        passed_over = [hit for hit in self._causes if self._rank(hit) >= SPECIFIC and not self._is_made_good(hit)]
+        return self._strongest(passed_over) or self._strongest(errors) or self._strongest(near[::-1])
 
     def _strongest(self, hits: Sequence[Hit]) -> Hit | None:
         """The first of the highest rank. Ordinary errors follow from each other, so among them only order counts."""

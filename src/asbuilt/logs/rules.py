@@ -21,7 +21,7 @@ else:
     import tomli as tomllib
 
 DATA = Path(__file__).with_name("data")
-# Ranks. A hint counts only in a run that failed for no better reason; a stage says where it failed, not why.
+# Ranks, which docs/log-causes.md lists. A hint counts only in a run that failed for no better reason.
 HINT, STAGE, SPECIFIC, USER = 10, 20, 40, 60
 
 
@@ -54,6 +54,8 @@ class Rule:
     cmake_error: bool = False
     # Even as a hint, it is the cause of a later failure whose line matches this.
     explains: str = ""
+    # It is what a component that was dropped earlier looks like at run time.
+    follows_loss: bool = False
     # How final a failure or success is. A success cancels earlier failures up to its own level.
     level: int = 0
     component: str = ""

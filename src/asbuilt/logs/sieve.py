@@ -138,7 +138,8 @@ _Pass = _HyperscanPass | _PortablePass
 
 
 def _trie(words: Iterable[bytes]) -> bytes:
-    branches, may_end = [], False
+    branches: list[bytes] = []
+    may_end = False
     for first, group in groupby(words, key=lambda word: word[:1]):
         rests = [word[1:] for word in group]
         if not first:
