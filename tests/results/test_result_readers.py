@@ -7,7 +7,20 @@ import sys
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from results.runs import DATA, RERUNS, XDIST, classes, counts, junit, rules, run_pytest, run_python, suite, write
+from results.runs import (
+    COMPILE_ERROR,
+    DATA,
+    RERUNS,
+    XDIST,
+    classes,
+    counts,
+    junit,
+    rules,
+    run_pytest,
+    run_python,
+    suite,
+    write,
+)
 
 from asbuilt.api.triaging import triage
 from asbuilt.errors import InputError
@@ -76,6 +89,20 @@ def test_a_crash_without_workers_is_named_and_leaves_the_run_incomplete(tmp_path
     assert "error incomplete" in rules(triage(log))
 
 
+@pytest.mark.parametrize("runner", ["pytest -q", "pytest -v", "unittest -v"])
+def test_a_green_run_later_in_the_log_hides_no_death(tmp_path, runner):
+    source = "import ctypes, unittest\nclass T(unittest.TestCase):\n  def test_a(s): pass\n  def test_{}(s): {}"
+    died = run_python(tmp_path / "a", source.format("b", "ctypes.string_at(0)"), *runner.split())
+    green = run_python(tmp_path / "b", source.format("c", "pass"), *runner.replace("pytest -v", "pytest -q").split())
+    assert triage(green).ok
+    assert "error incomplete" in rules(triage(write(tmp_path / "both.log", f"{died.read_text()}\n{green.read_text()}")))
+
+
+def test_a_job_that_fails_after_its_green_tests_is_no_pass(tmp_path):
+    log = write(tmp_path / "job.log", f".. [100%]\n2 passed in 0.01s\n{COMPILE_ERROR}")
+    assert (rules(triage(log)), counts(triage(log))) == (["error new-failure"], (2, 0, 0, 0, 0))
+
+
 def test_an_interrupted_run_has_no_failure_and_is_no_pass(tmp_path):
     for path in run_pytest(tmp_path, "def test_a(): pass\ndef test_b(): raise KeyboardInterrupt\ndef test_c(): pass"):
         assert rules(triage(path)) == ["error incomplete"]
@@ -87,6 +114,28 @@ def test_a_session_that_a_test_prints_is_not_read(tmp_path):
     )
     log, _ = run_pytest(tmp_path, f"def test_a(): print({inner!r})\ndef test_b(): pass", "-rP")
     assert counts(triage(log)) == (2, 0, 0, 0, 0)
+
+
+def test_a_long_message_in_the_summary_adds_no_failure(tmp_path):
+    source = r'def test_a(): raise ValueError("a\nFAILED x.py::y - z\nERROR something")'
+    log, _ = run_pytest(tmp_path, source, CI="true")
+    assert triage(log).extra["failed"] == ["test_it::test_a"]
+
+
+def test_a_doctest_is_known_by_what_it_got(tmp_path):
+    for path in run_pytest(tmp_path, '"""\n>>> 1\n2\n"""', "--doctest-modules"):
+        assert triage(path).extra["tests"][0]["messages"] == ["Expected: 2 Got: 1"]
+
+
+def test_reruns_in_xml(tmp_path):
+    pytest.importorskip("pytest_rerunfailures", minversion="16.7")
+    _, xml = run_pytest(tmp_path, suite("reruns"), *RERUNS, "--reruns=2")
+    assert counts(triage(xml)) == (1, 1, 1, 0, 3)
+
+
+def test_a_test_that_ran_twice_is_no_flake(tmp_path):
+    for path in run_pytest(tmp_path, suite("outcomes"), "-v", "--keep-duplicates", "test_it.py", "test_it.py"):
+        assert counts(triage(path)) == (9, 10, 1, 2, 0)
 
 
 @pytest.mark.parametrize("flags", [["-v"], ["-b"]])
@@ -104,7 +153,8 @@ def test_ctest_fails_a_test_that_it_writes_as_skipped(tmp_path):
         'add_test(NAME good COMMAND true)\nadd_test(NAME bad COMMAND sh -c "echo expected 1; exit 1")',
         "add_test(NAME unbuilt COMMAND no_such_program)\nadd_test(NAME needy COMMAND true)",
         'add_test(NAME skip COMMAND sh -c "exit 77")\nadd_test(NAME off COMMAND false)',
-        "set_tests_properties(bad PROPERTIES FIXTURES_SETUP f)\nset_tests_properties(needy PROPERTIES FIXTURES_REQUIRED f)",
+        "set_tests_properties(bad PROPERTIES FIXTURES_SETUP f)",
+        "set_tests_properties(needy PROPERTIES FIXTURES_REQUIRED f)",
         "set_tests_properties(skip PROPERTIES SKIP_RETURN_CODE 77)\nset_tests_properties(off PROPERTIES DISABLED ON)",
     ]
     write(tmp_path / "CMakeLists.txt", "\n".join(lines))
@@ -200,7 +250,8 @@ def test_a_green_log_cut_before_its_closing_line_is_no_pass(tmp_path):
 
 
 def test_characters_that_xml_forbids_do_not_hide_results(tmp_path):
-    text = '<testsuite><testcase name="a"><system-out>\x1b[31m\0&#x1B;</system-out></testcase><testcase name="b"/></testsuite>'
+    text = '<testsuite><testcase name="a"><system-out>\x1b[31m\0&#x1B;</system-out></testcase>'
+    text += '<testcase name="b"/></testsuite>'
     assert counts(triage(write(tmp_path / "r.xml", text))) == (2, 0, 0, 0, 0)
 
 

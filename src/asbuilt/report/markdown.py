@@ -10,7 +10,9 @@ from asbuilt.text import plural, printable
 MOST_BYTES = 60_000
 _MOST_DETAILS = 20
 _LONGEST_LINE = 600
-_SPECIAL = re.compile(r"[\\`*\[\]<>&|~$]|(?<![^\W_])_|_(?![^\W_])|:(?=//|\w+:)|(?<=www)\.|^[-+=#]|(?<=^\d)[.)]")
+_SPECIAL = re.compile(
+    r"[\\`*\[\]<>&|~$]|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<![\w:]):(?=\w+:)|(?<=www)\.|^[-+=#]|(?<=^\d)[.)]"
+)
 # GitHub finds mentions and references after it has read the escapes, so only an invisible character stops them.
 _MENTION = re.compile(r"@(?=\w)|#(?=\d)")
 

@@ -53,6 +53,7 @@ def _excuse_resumed(sessions: list[Session]) -> None:
 
 def _add_retry(whole: Session, session: Session) -> None:
     whole.gaps += session.gaps
+    whole.last_line = max(whole.last_line, session.last_line)
     whole.tests.absorb(session.tests, as_retry=True)
 
 

@@ -27,7 +27,7 @@ def _finding(group: list[Verdict], run: Run, traits: Mapping[str, list[str]]) ->
     first = group[0]
     jobs = list(dict.fromkeys(verdict.job for verdict in group))
     message = _headline(group, jobs)
-    passing = _passing_jobs(group, jobs, run) if first.rule != "fixed" else []
+    passing = _passing_jobs(group, jobs, run) if first.rule not in ("fixed", "infrastructure") else []
     if only := variants.confined_to([traits[job] for job in jobs] if passing else [], [traits[job] for job in passing]):
         message += f" (only with {' and '.join(only)})"
     details = [first.stop.text] if first.stop else []

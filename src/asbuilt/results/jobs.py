@@ -98,7 +98,8 @@ def _read_attempt(files: list[_File], run: Run) -> Job:
     else:
         part.tests = from_logs
     has_results = bool(part.files)
-    has_failures = has_results and bool(next(part.tests.troubled(), None) or part.tests.unnamed["failed"])
+    unnamed = part.tests.unnamed
+    has_failures = bool(logs and (next(part.tests.troubled(), None) or unnamed["failed"] or unnamed["flaky"]))
     for file in logs:
         stop = _explain(file.place.path)
         if stop and (not has_results or _ended_the_job(stop, file, has_failures)):
@@ -124,11 +125,11 @@ def _ended_the_job(stop: Stop, log: _File, has_failures: bool) -> bool:
     """Beside results, a log's cause is most often one of the failed tests, or something that a test printed."""
     if stop.kind == "ci-infrastructure":
         return True
-    if any(gap.rule == "incomplete" for session in log.sessions for gap in session.gaps):
-        return stop.is_infrastructure and not has_failures
-    if log.sessions:
-        return stop.kind == "timeout" and not has_failures
-    return stop.kind not in _SURVIVABLE and not has_failures
+    if has_failures:
+        return False
+    if any(session.gaps for session in log.sessions):
+        return stop.is_infrastructure
+    return stop.kind not in _SURVIVABLE and all(stop.line > session.last_line for session in log.sessions)
 
 
 def _merged(files: Iterable[_File]) -> Tests:

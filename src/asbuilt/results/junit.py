@@ -10,7 +10,7 @@ from xml.etree.ElementTree import Element, ParseError, TreeBuilder, XMLParser
 
 from asbuilt.errors import InputError
 from asbuilt.results import junit_cases
-from asbuilt.results.model import PASSED, Gap, Key, Outcome, Session, Tests
+from asbuilt.results.model import PASSED, SKIPPED, Gap, Key, Outcome, Session, Tests
 
 _PROLOG = re.compile(r"(?:[\s\ufeff]|<\?.*?\?>|<!--.*?-->|<!DOCTYPE[^\[>]*>)*", re.DOTALL)
 _ROOT = re.compile(r"<([\w:.-]+)(?=[\s/>])")
@@ -163,6 +163,13 @@ class _Reader:
             suite.nameless += 1
             return
         tests, key = suite.session.tests, junit_cases.key_of(case)
+        if (
+            outcome is SKIPPED
+            and key.suite
+            and case.get("name", "").startswith(f"{key.name} ")
+            and case.get("classname")
+        ):
+            outcome = PASSED  # only a subtest was skipped
         earlier = tests.get(key)
         suite.reports += junit_cases.reports_in(case, after_failure=bool(earlier and earlier.failed))
         if key == ("pytest", "internal"):

@@ -6,7 +6,7 @@ from functools import reduce
 from xml.etree.ElementTree import Element
 
 from asbuilt.results import names
-from asbuilt.results.messages import is_crash, one_line, raised
+from asbuilt.results.messages import is_crash, one_line, raised, telling_line
 from asbuilt.results.model import PASSED, SKIPPED, XFAILED, Key, Outcome, failure
 
 _OUTPUT = ("system-out", "system-err", "properties")
@@ -80,11 +80,10 @@ def _full_outcome(case: Element) -> Outcome:
 
 
 def reports_in(case: Element, *, after_failure: bool) -> int:
-    """What the case adds to the `tests` of pytest's header."""
+    """The least that the case adds to the `tests` of pytest's header."""
     results = [child for child in case if child.tag in _FAILED or child.tag == "skipped"]
-    if len(results) == 1 and results[0].get("message", "").startswith("failed on teardown"):
-        return 0 if after_failure else 2
-    return len(results) or 1
+    teardowns = sum(result.get("message", "").startswith("failed on teardown") for result in results)
+    return max(len(results) - teardowns, 0 if teardowns and after_failure else 1)
 
 
 def _ctest_could_not_run(skipped: Element, case: Element) -> bool:
@@ -94,12 +93,12 @@ def _ctest_could_not_run(skipped: Element, case: Element) -> bool:
 
 def _failure(child: Element, case: Element) -> Outcome:
     stated, kind = child.get("message", ""), child.get("type", "")
-    message = one_line(stated)
+    message = telling_line(stated)
     uncollected = message == "collection failure" or case.get("classname", "").endswith("._FailedTest")
     if uncollected or message == "internal error":
         message = raised((child.text or "").split("\n")) or one_line(child.text or "") or message
     elif fixture := _FIXTURE.match(message):
-        message = fixture[1]
+        message = telling_line(fixture[1])
     elif "result" in case.attrib and (place := _CHECK_PLACE.match(stated)):
         message = one_line(stated[place.end() :], lines=8)
     elif "status" in case.attrib and message in ("", "Failed"):

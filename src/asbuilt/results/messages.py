@@ -6,10 +6,11 @@ from collections.abc import Sequence
 from functools import lru_cache
 
 _LONGEST = 400
+WORKER_CRASHED = "its worker crashed"
 COLOUR = re.compile(r"(?:\x1b|#x1B|\[NON-XML-CHAR-0x1B\])\[[0-9;?]*[A-Za-z]")
 _CONTROL = re.compile(r"#x[01][0-9A-F]|[\x00-\x08\x0b-\x1f]")
 _CRASH = re.compile(
-    r"worker '?\w+'? crashed while running|CRASHED with signal|Fatal Python error"
+    rf"{WORKER_CRASHED}$|CRASHED with signal|Fatal Python error"
     r"|^(SEGFAULT|ILLEGAL|NUMERICAL|(Subprocess|Child) (aborted|killed))$"
 )
 _EXCEPTION = re.compile(r"([A-Za-z_][\w.]*)(?::|$)")
@@ -17,7 +18,6 @@ _EXCEPTION = re.compile(r"([A-Za-z_][\w.]*)(?::|$)")
 _NOISE = [
     (re.compile(pattern), replacement)
     for pattern, replacement in (
-        (r"^worker '?\w+'? crashed while running.*", "worker crashed"),
         (r"^AssertionError: (?=assert )|^Failed: (?=Unexpected success)", ""),
         (r"^(?:[a-z_]\w*\.)+(?=[A-Z]\w*(?::|$))", ""),
         (r"\b0x[0-9a-fA-F]{6,}", "0x"),
@@ -37,6 +37,15 @@ def one_line(text: str, lines: int = 1) -> str:
     """The first lines that are not empty, without colours."""
     text = _CONTROL.sub("", COLOUR.sub("", text.lstrip()[: 10 * _LONGEST]))
     return " ".join(" ".join([line for line in text.split("\n") if line.strip()][:lines]).split())[:_LONGEST]
+
+
+def telling_line(text: str) -> str:
+    """The first line, unless that is the source of a doctest, or names a worker that differs each time."""
+    if re.match(r"worker '?\w+'? crashed while running", text):
+        return WORKER_CRASHED
+    if re.match(r"\d{3,}\s|EXAMPLE LOCATION", text) and (result := re.search(r"\n(Expected|UNEXPECTED EXC)", text)):
+        return one_line(text[result.start() :].partition("\n\n")[0].partition("\nTraceback")[0], lines=8)
+    return one_line(text)
 
 
 def is_crash(message: str) -> bool:

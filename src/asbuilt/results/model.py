@@ -164,6 +164,8 @@ class Session:
     complaint: str | None = None
     # The runner goes on from a failure in a later session, as PyTorch's does.
     resumes: bool = False
+    # In a log, the number of its closing line.
+    last_line: int = 0
 
 
 @dataclass

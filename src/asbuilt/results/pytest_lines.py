@@ -44,7 +44,8 @@ REFUSAL = re.compile(
 )
 DEATH = re.compile(
     r"Fatal Python error: .*|Windows fatal exception: .*|Segmentation fault|Illegal instruction|Bus error"
-    r"|Aborted(?: +\(core dumped\)|$)|\bKilled(?: {2}|$)|Got exit code -\d+.*|exit code 13[2-79]\b"
+    r"|Aborted(?: +\(core dumped\)|$)|\bKilled(?: {2}|$)|Got exit code -\d+.*|Received signal: SIG\w+"
+    r"|exit code 13[2-79]\b"
 )
 TIMEOUT = re.compile(r"\+{3,} Timeout \+{3,}|^Timeout \(\d+:\d\d:\d\d\)!")
 FRAME = re.compile(r'  File "(.+)", line \d+,? in (test\w*)$')

@@ -6,7 +6,7 @@ from collections import Counter, deque
 from dataclasses import dataclass, field
 
 from asbuilt.results import pytest_lines as shapes
-from asbuilt.results.messages import one_line, raised
+from asbuilt.results.messages import one_line, raised, telling_line
 
 _LETTER_WORDS = dict(
     zip(".FEsxXR", ("passed", "failed", "error", "skipped", "xfailed", "xpassed", "rerun"), strict=True)
@@ -27,6 +27,7 @@ class Section:
 @dataclass
 class Transcript:
     line: int
+    last_line: int = 0
     python: str = ""
     collected: int | None = None
     modules_skipped: int = 0
@@ -88,6 +89,9 @@ class PytestLog:
             self.failed_consistently += [] if self._is_captured else [consistent[1]]
         elif line[0] in "=0123456789n" and (closing := shapes.CLOSING.match(line)):
             self._close(number, closing[1])
+        elif self._follows_a_death(line):
+            self._begin(number)
+            self._progress(line)
         elif not self._inner_sessions and (self._part or self._begins_quietly(number, line, rule)):
             self._within(line, rule)
 
@@ -100,6 +104,13 @@ class PytestLog:
         self.transcripts.append(self._now)
         self._part, self._unsure = "progress", None
         self._is_captured = self._is_doubted = False
+
+    def _follows_a_death(self, line: str) -> bool:
+        """A `-q` session has no header to part it from one that died."""
+        if self._part != "progress" or not self._now.death_frame or self._now.has_workers:
+            return False
+        letters = shapes.LETTERS.match(line)
+        return bool(letters and letters["letters"] and letters["share"])
 
     def _begins_quietly(self, number: int, line: str, rule: re.Match[str] | None) -> bool:
         """`-q` prints no header, and the head of a log may be missing."""
@@ -129,6 +140,7 @@ class PytestLog:
         if not self._part:
             self._begin(number)
         now = self._now
+        now.last_line = number
         now.closing = Counter({word.removesuffix("s"): int(count) for count, word in shapes.COUNT.findall(text)})
         if "collected" in text:
             self.transcripts.pop()
@@ -209,7 +221,9 @@ class PytestLog:
     def _end_section(self) -> None:
         if self._traceback:
             section, lines = self._now.sections[-1], list(self._traceback)
-            section.message = raised(lines) or one_line(lines[0])
+            section.message = raised(lines) or telling_line(
+                "\n".join(line for line in lines if not shapes.PLACE.match(line))
+            )
             section.file = next((place[1] for line in lines if (place := shapes.PLACE.match(line))), None)
         self._traceback = None
 

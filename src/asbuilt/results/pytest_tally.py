@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import PureWindowsPath
 
 from asbuilt.results import names, pytest_lines
-from asbuilt.results.messages import one_line
+from asbuilt.results.messages import WORKER_CRASHED, one_line
 from asbuilt.results.model import PASSED, SKIPPED, XFAILED, Gap, Key, Outcome, Session, Tests, failure
 from asbuilt.results.pytest_log import Section, Transcript
 
@@ -45,6 +45,7 @@ def session_of(transcript: Transcript, file: str) -> Session:
     named = _named_tests(transcript)
     _attach_sections(transcript, named, totals["failed"])
     session = Session(setting=transcript.python, complaint=transcript.complaint, resumes=transcript.resumes)
+    session.last_line = transcript.last_line
     for node_id, test in named.items():
         session.tests.add(names.of_pytest(node_id), _outcome(node_id, test, node_id in transcript.crashed))
     for node_id, words in transcript.statuses.items():
@@ -92,14 +93,19 @@ def _named_tests(transcript: Transcript) -> dict[str, _Test]:
     for node_id in transcript.crashed - named.keys():
         named[node_id] = _Test(Counter(FAILED=1))
     if transcript.closing is not None:
-        _drop_imitations(named, transcript)
+        _drop_imitations(named, transcript, titles)
     return named
 
 
-def _drop_imitations(named: dict[str, _Test], transcript: Transcript) -> None:
-    """With `-s`, a test can print a failure. Where the summary has all the failures, no other is real."""
-    if sum(len(test.short_messages) for test in named.values()) >= _totals(transcript)["failed"]:
-        for node_id in [node_id for node_id, test in named.items() if test.bad_reports and not test.short_messages]:
+def _drop_imitations(named: dict[str, _Test], transcript: Transcript, titles: set[str]) -> None:
+    """Failures beyond the closing line's count were printed by a test, or are lines of a long message."""
+    stated = _totals(transcript)["failed"]
+    listed = sum(len(test.short_messages) for test in named.values())
+    for node_id, test in list(named.items()):
+        is_backed = node_id in transcript.statuses or node_id in transcript.crashed
+        is_backed = is_backed or pytest_lines.title_of(node_id) in titles or (bool(stated) and not titles)
+        is_unlisted = test.bad_reports and not test.short_messages and listed >= stated
+        if is_unlisted or (test.short_messages and listed > stated and not is_backed):
             del named[node_id]
 
 
@@ -123,7 +129,7 @@ def _attach_sections(transcript: Transcript, named: dict[str, _Test], bad_report
         phase, title = _title(section)
         owners = by_title.get(_TITLE.sub(r"\3", section.title, count=1)) or by_title.get(title, [])
         owner = next((test for test in owners if len(test.messages) < test.bad_reports), None)
-        if owner is None and bad_reports > 0 and not pytest_lines.WORKER_CRASHED.match(section.message):
+        if owner is None and bad_reports > 0 and section.message != WORKER_CRASHED:
             name, bracket, parameters = title.partition("[")
             node_id = f"{only_file or section.file or ''}::{name.replace('.', '::')}{bracket}{parameters}"
             owner = owners[0] if owners else named.setdefault(title if phase == "collecting" else node_id, _Test())
@@ -142,7 +148,7 @@ def _bad_word(phase: str) -> str:
 def _outcome(node_id: str, test: _Test, crashed: bool) -> Outcome:
     words, file = test.words, node_id.partition("::")[0] or None
     if test.bad_reports or crashed:
-        messages = ["worker crashed"] if crashed else test.messages or test.short_messages or [""]
+        messages = [WORKER_CRASHED] if crashed else test.messages or test.short_messages or [""]
         return Outcome("failed", tuple(messages), 1 + words["RERUN"], crashed, "::" not in node_id, file)
     if words["XFAIL"] or (words["SKIPPED"] and not words["PASSED"]):
         return XFAILED if words["XFAIL"] else SKIPPED

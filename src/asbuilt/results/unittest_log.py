@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from asbuilt.results import names, pytest_lines
 from asbuilt.results.messages import one_line, raised
-from asbuilt.results.model import PASSED, SKIPPED, XFAILED, Gap, Key, Outcome, Session, Tests, failure
+from asbuilt.results.model import PASSED, SKIPPED, XFAILED, Gap, Key, Session, Tests, failure
 
 _TEST = re.compile(r" {0,2}(?P<test>[\w.]+ \((?!\d)[\w.<>/-]+\))(?P<label> [(\[].*?[)\]])?(?: \.\.\. ?(?P<rest>.*)|$)")
 _STATUS = re.compile(
@@ -30,6 +30,9 @@ class _Run:
     letters: str = ""
     running: Key | None = None
     death: str | None = None
+    # Tests that began and were given no status.
+    unanswered: list[Key] = field(default_factory=list)
+    last_line: int = 0
     ran: int | None = None
     stated: Counter[str] | None = None
 
@@ -59,6 +62,7 @@ class UnittestLog:
         elif run and run.ran is not None:
             if verdict := _VERDICT.match(line):
                 run.stated = Counter({key: int(n) for key, n in re.findall(r"(\w[\w ]*)=(\d+)", verdict[2] or "")})
+                run.last_line = number
                 self.finish()
         elif self._failing:
             self._traceback.append(line)
@@ -89,7 +93,10 @@ class UnittestLog:
             is_usual = key.name.startswith(("test", "runTest", *_FIXTURES)) and "." in match["test"]
             if not is_usual and not match["test"].endswith(f".{key.name})") and not (self._run and match["rest"]):
                 break
+            if self._run and self._run.running and self._run.death:
+                self.finish()  # this test is the next process's
             run = self._current(number)
+            run.unanswered += [run.running] if run.running and run.running != key else []
             self._open, run.running, run.death = (key, bool(match["label"])), key, None
             line = match["rest"] or ""
         if not self._run or not self._open:
@@ -139,9 +146,17 @@ def _session(run: _Run, file: str) -> Session:
         tests.put(run.running, failure(run.death, crashed=True))
     tests.unnamed = _unnamed(run, tests)
     if run.stated is not None:
-        return Session(tests)
+        # Tests beyond `Ran N` were run by an earlier process, which never closed.
+        lost = [key for key in run.unanswered if not tests.get(key)]
+        is_mixed = lost and sum(tests.tally()[0].values()) + len(lost) > (run.ran or 0) + _fixtures(tests)
+        gaps = [Gap(f"the test runner stopped in {lost[0]}, with no closing line", file, run.line)] if is_mixed else []
+        return Session(tests, gaps, last_line=run.last_line)
     where = f" in {run.running}" if run.running else ""
     return Session(tests, [Gap(f"the log ends{where} with no closing line from the test runner", file, run.line)])
+
+
+def _fixtures(tests: Tests) -> int:
+    return sum(name in suite for suite in tests.suites.values() for name in _FIXTURES)
 
 
 def _unnamed(run: _Run, tests: Tests) -> Counter[str]:
@@ -150,12 +165,11 @@ def _unnamed(run: _Run, tests: Tests) -> Counter[str]:
     if run.stated is None:
         failed = 0 if named["failed"] else letters["F"] + letters["E"] + letters["u"]
         return +Counter(passed=letters["."], skipped=letters["s"], xfailed=letters["x"], failed=failed)
-    troubled: list[tuple[Key, Outcome]] = list(tests.troubled())
+    troubled = list(tests.troubled())
     bad = run.stated["failures"] + run.stated["errors"] + run.stated["unexpected successes"]
     rest = Counter(failed=max(bad - sum(len(outcome.messages) for _, outcome in troubled), 0))
     # `Ran N` leaves out the fixtures of classes and modules, and `skipped=` counts subtests.
-    fixtures = sum(name in _FIXTURES for suite in tests.suites.values() for name in suite)
-    missing = (run.ran or 0) - (sum(named.values()) - fixtures) - rest["failed"]
+    missing = (run.ran or 0) - (sum(named.values()) - _fixtures(tests)) - rest["failed"]
     if missing > 0 or letters:
         rest["skipped"] = max(run.stated["skipped"] - named["skipped"], 0)
         rest["xfailed"] = max(run.stated["expected failures"] - named["xfailed"], 0)
