@@ -1,0 +1,54 @@
+"""`asbuilt wrap`."""
+
+import os
+import sys
+from pathlib import Path
+
+import click
+
+from asbuilt.cli import options
+from asbuilt.errors import InputError
+
+
+@click.command("wrap")
+@click.argument("header")
+@click.option("-t", "--target", metavar="TARGET", required=True, help="What to generate for, such as cpu or cuda.")
+@click.option("-o", "--output", metavar="FILE", help="Write here, in place of standard output.")
+@click.option(
+    "--namespace", metavar="NAME", default="kernels", show_default=True, help="Register under torch.ops.NAME."
+)
+@click.option("--only", metavar="KERNEL", multiple=True, help="Wrap this function, not all. May be repeated.")
+@click.option("-D", "--define", "defines", metavar="NAME[=VALUE]", multiple=True, help="Define a macro.")
+@options.config
+def command(
+    header: str,
+    target: str,
+    output: str | None,
+    namespace: str,
+    only: tuple[str, ...],
+    defines: tuple[str, ...],
+    config_path: str | None,
+) -> int:
+    """Generate a PyTorch operator for each kernel in a C header.
+
+    HEADER is that of a Halide ahead-of-time pipeline, or holds C99 declarations such as
+
+    \b
+      int saxpy(int64_t n, float a, const float x[n], float y[n], void *stream);
+
+    The C++ source is the same on every machine; neither PyTorch nor CUDA has to be installed.
+    """
+    from asbuilt.config import load_config
+    from asbuilt.extension.generating import wrap
+
+    wanted = load_config(config_path).target(target)
+    source = wrap(header, wanted, namespace=namespace, only=only, defines=defines).encode()
+    if output in (None, "-"):
+        # Past the text layer, which on Windows would write CRLF.
+        sys.stdout.buffer.write(source)
+    elif os.path.exists(output) and os.path.samefile(output, header):
+        raise InputError(output, "this is the header itself, which would be lost")
+    else:
+        Path(output).parent.mkdir(parents=True, exist_ok=True)
+        Path(output).write_bytes(source)
+    return 0

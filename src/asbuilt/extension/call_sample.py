@@ -1,0 +1,16 @@
+"""A script: load PyTorch's libraries and then the sample extension, and have it call its operator."""
+
+import ctypes
+import os
+import sys
+
+
+def main(device: str, *libraries: str) -> None:
+    for path in libraries:
+        # As `import torch` does: only the library that stands for its dependencies is global.
+        library = ctypes.CDLL(path, os.RTLD_GLOBAL if "global_deps" in os.path.basename(path) else os.RTLD_LOCAL)
+    sys.exit(library[f"try_{device}"]())
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

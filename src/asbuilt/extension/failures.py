@@ -1,0 +1,81 @@
+"""Say why a step failed, and whether the package or this machine is to blame."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from asbuilt.extension.installation import Installation, text_of
+from asbuilt.extension.toolchain import Unavailable
+from asbuilt.finding import Finding, Severity
+from asbuilt.logs import explain_file
+
+_MISSING_HEADER = re.compile(r"fatal error: '?([\w./+-]+)(?:: No such file|' file not found)")
+_TORCH_HEADER = re.compile(r"(torch|ATen|c10|caffe2)/")
+_TOOLKIT_HEADER = re.compile(r"(cuda|cublas|cusparse|cusolver|nv|crt)[\w/]*(\.h)?")
+_TOOLKIT_PART = re.compile(r"CUDA::(\w+)\s+but the target was not found|CUDA_(\w+)_LIBRARY(?:-NOTFOUND| \(ADVANCED\))")
+_OLD_CMAKE = re.compile(r"CMake (\S+) or higher is required")
+_DEPENDENCY = re.compile(
+    r"version uses (\w+) but the \w+ library|Could NOT find (Protobuf|gflags|glog)"
+    r"|provided by \"(?!Torch|Caffe2)(\w+)\""
+)
+_ABSENT_PATH = re.compile(r'Imported target "([^"]+)" includes non-existent path\s+"([^"]+)"')
+_INCLUDED = re.compile(r'(?m)^# 1 "(.*/(?:ATen/core|c10/core|torch/csrc)/[^"]*)" 1')
+
+
+def blame_machine(log: Path, lacks_dependencies: bool) -> None:
+    """Raise Unavailable if what the build missed is not the package's to ship."""
+    text = text_of(log)
+    header = found[1] if (found := _MISSING_HEADER.search(text)) else ""
+    part = _TOOLKIT_PART.search(text)
+    if part or _TOOLKIT_HEADER.fullmatch(header):
+        name = (part[1] or part[2]) if part else header
+        raise Unavailable(f"this machine's CUDA toolkit has no {name}", "Name a complete toolkit in CUDA_HOME.")
+    if version := _OLD_CMAKE.search(text):
+        raise Unavailable(f"this machine's CMake is older than {version[1]}", "Install a newer one.")
+    if "unsupported GNU version" in text or "unsupported clang version" in text:
+        raise Unavailable("this machine's C++ compiler is too new for its nvcc", "Name an older one in CXX.")
+    dependency = _DEPENDENCY.search(" ".join(text.split()))
+    if lacks_dependencies and (dependency or (header and not _TORCH_HEADER.match(header))):
+        name = next(filter(None, dependency.groups())) if dependency else header
+        remedy = "Pass the packages that it depends on with --with, or name an environment that has it installed."
+        raise Unavailable(f"the build needs {name}, which is not in the packages that were given", remedy)
+
+
+def explain(log: Path) -> Finding:
+    text = text_of(log)
+    if absent := _ABSENT_PATH.search(text):
+        path = " ".join(absent[2].split())
+        message = f"the CMake target {absent[1]} has an include path that does not exist: {path}"
+        remedy = "Ship that folder, or give the path relative to the CMake file."
+        return Finding("cmake-path", Severity.ERROR, message, found=path, remedy=remedy)
+    cause = explain_file(log, failed=True)
+    if cause is None:
+        return Finding("unknown", Severity.ERROR, "the step failed", details=tuple(text.splitlines()[-10:]))
+    lines = [line.text for line in cause.context if line.text.strip() and not line.text.startswith("$ ")]
+    finding = replace(cause.to_finding(""), files=(), line=None, details=tuple(line[:400] for line in lines))
+    header = _MISSING_HEADER.search(text)
+    if header and _TORCH_HEADER.match(header[1]):
+        remedy = "Ship this header, or correct the include paths that the package hands out."
+        return replace(finding, remedy=remedy, details=(cause.text,))
+    return finding
+
+
+def foreign_headers(preprocessed: Sequence[Path], torch: Installation) -> Finding | None:
+    """A path to the build machine's files works on the build machine, and so does another PyTorch on the system."""
+    paths = [path for file in preprocessed for path in _INCLUDED.findall(text_of(file))]
+    stranger = next((path for path in paths if not torch.owns(path)), None)
+    if stranger is None:
+        return None
+    message = f"the build took PyTorch's headers from outside the package: {stranger}"
+    remedy = "Make the package's include paths relative to where it is installed, and keep other PyTorchs off CPATH."
+    return Finding("missing-header", Severity.ERROR, message, remedy=remedy)
+
+
+def about_extension(finding: Finding) -> Finding:
+    """An audit's finding on the sample, whose oldest system is set by this machine's compiler, not by the package."""
+    finding = replace(finding, message=f"the sample extension: {finding.message}", files=())
+    if finding.rule == "os-floor" and finding.severity is Severity.ERROR:
+        remedy = "Extensions built with this machine's compiler need a newer system; name one for the target in CXX."
+        return replace(finding, severity=Severity.WARNING, remedy=remedy)
+    return finding
