@@ -79,6 +79,7 @@ HEALTHY = {
     "a retried download": ["curl: (56) Connection reset by peer", "Successfully installed tl-1"],
     "a probe in setup.py": ["t.c:1:10: fatal error: omp.h: No such file or directory", "Successfully built tl"],
     "allowed test failures": ["FAIL: test_a (T)", "== COMPLETED: Installation ended successfully"],
+    "a missing program, then progress": ["/bin/sh: 1: git: not found", STEP],
     "an ignored make error": ["make: *** [clean] Error 1 (ignored)"],
     "passing tests": ["t.py::test_a[No space left on device] PASSED", "=== 1 passed in 0.1s ==="],
     "no GPU at test time": ["+ export USE_CUDA=1", "Building CUDA object k.o", "CUDA not available, using CPU"],

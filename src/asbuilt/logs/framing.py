@@ -35,6 +35,7 @@ _WARNING = re.compile(
     r"|^Exception ignored|\(ignored\)|(?i:\bretrying\b|\bwill retry|\btrying again|\bfalling back)"
 )
 _ERROR = re.compile(r"(?i:\berror\b ?:)|\bERROR\b|^(?:E +)?[\w.]+Error: ")
+_PROGRESS = re.compile(r"\[ *\d+[/%]|-- [A-Z]|running \w+$|(?:copying|creating|adding|checking|Collecting) ")
 _CMAKE_HEADER = re.compile(r"CMake (Error|Warning|Deprecation Warning)\b")
 _CMAKE_END = re.compile(r"Call Stack|-- |CMake (?:Error|Warning)|This warning is for|\[ *\d+[/%]|\*\*\* |FAILED: ")
 
@@ -57,6 +58,10 @@ def is_comparison(line: str) -> bool:
     return _COMPARISON.search(line) is not None
 
 
+def is_progress(line: str) -> bool:
+    return _PROGRESS.match(line) is not None
+
+
 def is_error(line: str) -> bool:
     return _ERROR.search(line) is not None
 
@@ -66,7 +71,7 @@ def is_warning(line: str, before: Iterable[str]) -> bool:
     if warning := _WARNING.search(line):
         error = _ERROR.search(line)
         return not error or warning.start() < error.start()
-    header = cmake_header(line, before)
+    header = None if is_error(line) else cmake_header(line, before)
     return header is not None and not header.startswith("CMake Error")
 
 

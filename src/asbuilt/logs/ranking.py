@@ -117,6 +117,9 @@ class Ranking:
 
     def _stops_soon(self, hit: Hit, distance: int) -> bool:
         stop = self._next_failure(hit) or self._lines
+        has_failed = self._known or self._next_failure(hit)
+        if not has_failed and any(framing.is_progress(framing.bare(line)) for line in hit.after(distance)):
+            return False
         between = (other for other in self._causes if hit.line < other.line <= stop)
         if distance == _SOON and any(self._takes_over(other, hit) for other in between):
             return False
