@@ -28,8 +28,20 @@ _COMMAND_KEYS = (*_TEST_KEYS, "preinstall_cmds", "postinstallcmds", "install_cmd
 _OPTION_KEYS = {"configopts": "configure", "buildopts": "make", "installopts": "install"}
 _GCC_TOOLCHAINS = ("foss", "fosscuda", "gompi", "gompic", "gfbf", "gcccuda", "gomkl", "gobff", "gmpich", "gmpflf")
 _GCC_OF_GENERATION = {
-    "2019a": "8", "2019b": "8", "2020a": "9", "2020b": "10", "2021a": "10", "2021b": "11", "2022a": "11",
-    "2022b": "12", "2023a": "12", "2023b": "13", "2024a": "13", "2025a": "14", "2025b": "14", "2026.1": "15",
+    "2019a": "8",
+    "2019b": "8",
+    "2020a": "9",
+    "2020b": "10",
+    "2021a": "10",
+    "2021b": "11",
+    "2022a": "11",
+    "2022b": "12",
+    "2023a": "12",
+    "2023b": "13",
+    "2024a": "13",
+    "2025a": "14",
+    "2025b": "14",
+    "2026.1": "15",
 }
 
 
@@ -135,13 +147,16 @@ class _Reader:
 
     def _add(self, output: Output, settings: Mapping[str, Any], name: str, version: str) -> None:
         known = {"name": name, "namelower": name.lower(), "version": version, "python": "python"}
+        numbers = version.split(".")
+        known |= zip(("version_major", "version_minor"), numbers, strict=False)
+        known["version_major_minor"] = ".".join(numbers[:2])
 
         def filled(text: str) -> str:
             return _TEMPLATE.sub(lambda match: known.get(match[1], UNKNOWN), text.replace("%%", "%"))
 
         for patch in _items(settings.get("patches") or []):
             if isinstance(patch, dict):
-                patch = UNKNOWN if "alt_location" in patch else patch.get("name")
+                patch = patch.get("name")
             written = _text(_items(patch)[0] if patch else None)
             output.files.append(NeededFile("patch", Value(filled(written), self._place("patches", written))))
         for key, command in _commands(settings):

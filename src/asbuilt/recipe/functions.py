@@ -23,6 +23,11 @@ def toolchain_package(variant: Variant, kind: str, language: str) -> str:
     return f"{name}_{variant.platform} {version}{suffix}".strip()
 
 
+def ci_environment(variant: Variant) -> dict[str, str]:
+    """What conda-forge's CI is known to export before it renders."""
+    return {"CONDA_OVERRIDE_CUDA": variant.values["cuda_compiler_version"]} if variant.cuda else {}
+
+
 def suggestion(name: str, known: Iterable[str], cutoff: float = 0.75) -> str:
     near = difflib.get_close_matches(name, sorted(known), n=1, cutoff=cutoff)
     return f"; did you mean `{near[0]}`?" if near else ""

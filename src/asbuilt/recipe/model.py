@@ -150,6 +150,8 @@ class Selector:
     place: Place
     names: frozenset[str] = frozenset()
     fault: str | None = None
+    # It has no `#` before it.
+    is_bare: bool = False
 
 
 @dataclass(frozen=True)

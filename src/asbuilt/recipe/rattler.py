@@ -85,6 +85,6 @@ class Rattler:
         )
         for text in quoted:
             for number, line in enumerate(self._text.split("\n"), 1):
-                if text in line and not line.lstrip().startswith("#"):
+                if len(text) > 3 and text in line and not line.lstrip().startswith("#"):
                     return number
         return None

@@ -22,6 +22,7 @@ _LONGEST_LINE = 5000
 class Line(NamedTuple):
     text: str
     selector: str | None = None
+    is_bare: bool = False
 
 
 def split_lines(text: str) -> list[Line]:
@@ -41,7 +42,7 @@ def _split(line: str) -> Line:
         return Line(line[:comment].rstrip() + (line[-1] if line[-1] in "'\"" else ""), last[1])
     # Without a `#`, brackets that end the line are a selector too.
     if not rest and last.start():
-        return Line(line[: last.start()].rstrip(), last[1])
+        return Line(line[: last.start()].rstrip(), last[1], is_bare=True)
     return Line(line)
 
 
@@ -101,15 +102,15 @@ def tree(expression: str) -> ast.expr | str:
 
 def describe(lines: list[Line], file: str) -> list[Selector]:
     found = []
-    for number, (_, expression) in enumerate(lines, 1):
+    for number, (_, expression, is_bare) in enumerate(lines, 1):
         if expression is not None:
             parsed, place = tree(expression), Place(file, number)
             if isinstance(parsed, str):
-                found.append(Selector(expression, place, fault=parsed))
+                found.append(Selector(expression, place, fault=parsed, is_bare=is_bare))
             else:
                 names = [node for node in ast.walk(parsed) if isinstance(node, ast.Name)]
                 bound = {name.id for name in names if isinstance(name.ctx, ast.Store)} | set(FUNCTIONS)
-                found.append(Selector(expression, place, frozenset(name.id for name in names) - bound))
+                found.append(Selector(expression, place, frozenset(name.id for name in names) - bound, None, is_bare))
     return found
 
 
@@ -117,7 +118,7 @@ def dropped_lines(lines: list[Line], names: Mapping[str, Any], file: str) -> tup
     """The numbers of the lines to leave out. As in conda-build, an undefined name is false."""
     answers: dict[str, bool | Exception] = {}
     dropped, problems = set(), []
-    for number, (_, expression) in enumerate(lines, 1):
+    for number, (_, expression, _) in enumerate(lines, 1):
         if expression is None:
             continue
         if expression not in answers:

@@ -88,8 +88,10 @@ class Module:
         first, self.names = self.names, before
         self.follow(statement.orelse)
         for name, value in first.items():
-            if self.names.setdefault(name, value) is not value:
-                self.names[name] = UNKNOWN
+            other = self.names.setdefault(name, value)
+            if other is not value:
+                are_lists = isinstance(value, list) and isinstance(other, list)
+                self.names[name] = [*(item for item in value if item in other), UNKNOWN] if are_lists else UNKNOWN
 
     def _loop(self, statement: ast.For) -> None:
         items = self.value(statement.iter)

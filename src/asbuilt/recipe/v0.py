@@ -124,7 +124,6 @@ class _Reader:
                 output.files.append(NeededFile("script", Value(named.text, Place(self._file, named.line))))
                 output.scripts += filter(None, [self._folder.script(named.text, is_test=is_test)])
         inline = node["build"]["script"]
-        # conda-build takes an output's `build: script:` for a file's name if such a file exists.
         if inline.text and (script := self._folder.script(inline.text)):
             output.scripts.append(script)
         elif re.fullmatch(r"[\w.-]+\.(sh|bat)", inline.text):
@@ -136,14 +135,15 @@ class _Reader:
         return output
 
     def _lost_script(self, root: Node, node: Node) -> Value | None:
-        """An output that compiles, whose `script` lines are empty or all for other variants."""
+        """An output that compiles, whose `script` lines are empty or all for other platforms."""
         if not outputs.compiles(Output("", "", Place(""), requirements=outputs.requirements(node["requirements"], ""))):
             return None
         later = [other.line for other in root["outputs"].each() if other.line > node.line]
         for number in range(node.line + 1, min(later, default=len(self.template.lines) + 1)):
-            line = self.template.lines[number - 1].text
+            line, selector, _ = self.template.lines[number - 1]
             if re.match(r"\s*(test:|- name:)", line):
                 break
-            if line.lstrip().startswith("script:"):
-                return Value("its `script` is empty, or only for other variants", Place(self._file, number))
+            is_for_platform = re.fullmatch(r"(not )?(linux|osx|win|unix)", selector or "")
+            if line.strip() == "script:" or (line.lstrip().startswith("script:") and is_for_platform):
+                return Value("its `script` is empty, or only for other platforms", Place(self._file, number))
         return None

@@ -4,12 +4,12 @@ import datetime
 import re
 import time
 import traceback
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from functools import partial
 from types import SimpleNamespace
 from typing import Any
 
-from jinja2 import FunctionLoader, Template, TemplateSyntaxError, nodes
+from jinja2 import FunctionLoader, Template, TemplateSyntaxError
 from jinja2.sandbox import SecurityError
 
 from asbuilt.errors import InputError
@@ -17,18 +17,17 @@ from asbuilt.finding import Finding
 from asbuilt.recipe import document, selectors
 from asbuilt.recipe.document import DocumentError, Node
 from asbuilt.recipe.folder import Folder
-from asbuilt.recipe.functions import toolchain_package, undefined
+from asbuilt.recipe.functions import ci_environment, toolchain_package, undefined
 from asbuilt.recipe.model import HASH, RECIPE_DIR, UNKNOWN, Matrix, Place, Variant, leading_version
+from asbuilt.recipe.origins import mark_lines, unmarked
 from asbuilt.recipe.pinning import is_build_variable
 from asbuilt.recipe.sandbox import Sandbox, TooMuchWork, Unknown, template_line
 
-_MARK = re.compile("\ue003([0-9]+)\ue004")
 _TAG = re.compile(r"\{%\s*raw\s*%\}.*?(?:endraw\s*%\}|\Z)|\{%.*?(?:%\}|\Z)|\{\{.*?(?:\}\}|\Z)|\{#.*?(?:#\}|\Z)", re.S)
 _WHOLE_TAG = re.compile(r"\{\{.*\}\}|\{%\s*set\s[\w\s,.]+=.*%\}")
 _TRIMS = re.compile(r"\{[%{#]-|-[%}#]\}")
 _NEED_SOURCE = ("load_setup_py_data", "load_setuptools", "load_file_regex", "load_file_data", "load_npm")
 _FROM_CHECKOUT = re.compile(r"(GIT|HG)_[A-Z_]+")
-_CAPTURING = (nodes.AssignBlock, nodes.Macro, nodes.FilterBlock, nodes.CallBlock)
 
 
 class MetaTemplate:
@@ -63,7 +62,7 @@ class MetaTemplate:
             message = f"it does not render: {type(error).__name__}: {error}"
             return None, self._problems or [self._failure_place(error).finding("template", message)]
         try:
-            return document.parse(*_unmarked(text)), self._problems
+            return document.parse(*unmarked(text)), self._problems
         except DocumentError as error:
             message = f"it does not render to valid YAML: {error.reason}"
             return None, [*self._problems, Place(self._file, error.line).finding("template", message)]
@@ -81,7 +80,7 @@ class MetaTemplate:
             result: Template | TemplateSyntaxError
             try:
                 tree = self._sandbox.parse(source)
-                _mark_lines(tree, origins)
+                mark_lines(tree, origins)
                 result = self._sandbox.compile_metered(tree)
             except TemplateSyntaxError as error:
                 result = error
@@ -134,7 +133,9 @@ class MetaTemplate:
         values = {**selectors.DEFAULTS, **variant.values}
         python, numpy = ([str(n) for n in (leading_version(values[key]) or ())[:2]] for key in ("python", "numpy"))
         environment = {
+            **variant.values,
             **{word: UNKNOWN for word in self.words if is_build_variable(word)},
+            **ci_environment(variant),
             "PYTHON": "python",
             "RECIPE_DIR": RECIPE_DIR,
             "PKG_HASH": HASH,
@@ -186,31 +187,3 @@ def _switchable_lines(lines: list[selectors.Line]) -> frozenset[int]:
         if not _WHOLE_TAG.fullmatch(tag[0]):
             entangled.update(range(number, number + tag[0].count("\n") + 1))
     return frozenset(number for number, line in enumerate(lines, 1) if line.selector) - entangled
-
-
-def _plain_text(node: nodes.Node) -> Iterator[nodes.TemplateData]:
-    for child in node.iter_child_nodes():
-        if isinstance(child, nodes.TemplateData):
-            yield child
-        elif not isinstance(child, _CAPTURING):
-            yield from _plain_text(child)
-
-
-def _mark_lines(tree: nodes.Template, origins: list[int]) -> None:
-    """Start each stretch of plain text with its source line, for `_unmarked` to read back."""
-    for node in _plain_text(tree):
-        rows = enumerate(node.data.split("\n"), node.lineno - 1)
-        node.data = "\n".join(f"\ue003{origins[min(row, len(origins) - 1)]}\ue004{text}" for row, text in rows)
-
-
-def _unmarked(text: str) -> tuple[str, list[int]]:
-    rows, origins, origin = [], [], 1
-    for row in text.split("\n"):
-        parts = _MARK.split(row)
-        for index in range(1, len(parts), 2):
-            if parts[index - 1].strip():
-                break
-            origin = int(parts[index])
-        rows.append("".join(parts[::2]))
-        origins.append(origin)
-    return "\n".join(rows), origins

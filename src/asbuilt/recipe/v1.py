@@ -12,7 +12,7 @@ from asbuilt.recipe.functions import undefined
 from asbuilt.recipe.model import UNKNOWN, Build, Matrix, NeededFile, Output, Place, Recipe, Script, Value, Variant
 from asbuilt.recipe.pinning import is_pinned
 from asbuilt.recipe.rattler import Rattler, Rendering
-from asbuilt.recipe.v1_template import Resolver, conditions
+from asbuilt.recipe.v1_template import Resolver, conditions, has_jinja
 
 _INTERPRETERS = {"bash": "bash", "cmd": "batch", "cmd.exe": "batch", "python": "python"}
 _FILE_NAME = re.compile(r"[\w./\\-]+\.(sh|bat|py|nu)")
@@ -113,10 +113,12 @@ class _Reader:
             return
         default = "build.bat" if self._variant.is_windows else "build.sh"
         found = self._folder.script(default)
-        # Only a recipe with one output falls back on the default script.
-        if found and is_only:
+        # Only a recipe with one output falls back on the default script, but it is what the author meant to run.
+        if found and (is_only or script.pairs or (outputs.compiles(output) and not self._is_named(default))):
             output.scripts.append(self._filled(found))
-        elif script.pairs and not script.key("content"):
+        if found and is_only:
+            return
+        if script.pairs and not script.key("content"):
             key = node["build"].key("script") or script
             output.idle = Value("its `script` has neither `file` nor `content`", Place(self._file, key.line))
         elif outputs.compiles(output) and not (node["inherit"] or node["build"]["files"] or node["build"]["steps"]):
@@ -148,6 +150,7 @@ class _Reader:
         return [self._filled(script)] if script else []
 
     def _filled(self, script: Script) -> Script:
-        if "${{" not in script.text:
+        if not has_jinja(script.text):
             return script
-        return replace(script, text=self._resolver.fill(script.text, lambda row: row + 1, script.file))
+        text, lines = self._resolver.fill(script.text, range(1, script.text.count("\n") + 2), script.file)
+        return replace(script, text=text, lines=tuple(lines))

@@ -5,7 +5,7 @@ rattler-build's rendering carries no line numbers, and leaves scripts unrendered
 
 import operator
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cache, lru_cache, partial
 from types import SimpleNamespace
@@ -15,20 +15,22 @@ from jinja2 import Template, TemplateSyntaxError, Undefined, nodes, pass_context
 
 from asbuilt.finding import Finding
 from asbuilt.recipe.document import Node
-from asbuilt.recipe.functions import toolchain_package
+from asbuilt.recipe.functions import ci_environment, toolchain_package
 from asbuilt.recipe.model import HASH, RECIPE_DIR, UNKNOWN, Place, Selector, Variant, leading_version
+from asbuilt.recipe.origins import mark_lines, unmarked
 from asbuilt.recipe.sandbox import Sandbox, Unknown
 from asbuilt.recipe.selectors import platform_flags
 
 EXPRESSION = re.compile(r"\$\{\{(.*?)\}\}", re.S)
+STATEMENT = re.compile(r"(?<!\$)\{%[-+]?\s*(if|for|set|macro|raw)\b")
 _CONSTRAINT = re.compile(r"\s*(==|!=|<=|>=|~=|<|>|=)?\s*(\S+)\s*")
 _COMPARISONS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge, "==": operator.eq}
 
 
 def _matches(value: object, spec: str) -> Any:
     version = leading_version(str(value))
-    if version is None:
-        return False
+    if version is None or not re.search("[0-9]|[*]", str(spec)):
+        return (str(value) == str(spec).lstrip("=! ")) != str(spec).startswith("!=") and "None" in str(spec)
     return any(all(_meets(version, part) for part in option.split(",")) for option in str(spec).split("|"))
 
 
@@ -46,23 +48,31 @@ def _meets(version: tuple[int, ...], constraint: str) -> bool:
     return bool(_COMPARISONS.get(sign, operator.ne)(left, right))
 
 
+def has_jinja(text: str) -> bool:
+    return "${{" in text or bool(STATEMENT.search(text))
+
+
+@lru_cache(maxsize=256)
+def _template(text: str, lines: tuple[int, ...]) -> Template:
+    tree = _sandbox("${{").parse(text)
+    mark_lines(tree, lines)
+    return _sandbox("${{").compile_metered(tree)
+
+
 @cache
-def _sandbox() -> Sandbox:
-    sandbox = Sandbox(lambda *_: None)
-    sandbox.undefined = _Missing
+def _sandbox(opener: str = "{{") -> Sandbox:
+    # In a script, `${#items}` is bash's and starts no comment.
+    sandbox = Sandbox(lambda *_: None, variable_start_string=opener, comment_start_string="#{{")
+    sandbox.undefined = Unknown
     sandbox.filters.update(
         version_to_buildstring=lambda text: "".join(str(text).partition(" ")[0].split(".")[:2]),
         split=lambda text, separator=None: str(text).split(separator),
         bool=bool,
-        # Filters are looked up with the context so that Jinja leaves this one until it renders.
+        # Hands the value out as it is, where rendering would make text of it.
         _keep=pass_context(lambda context, value: context["_kept"].append(value)),
     )
     sandbox.tests.update(startingwith=lambda a, b: str(a).startswith(b), endingwith=lambda a, b: str(a).endswith(b))
     return sandbox
-
-
-class _Missing(Unknown):
-    __slots__ = ()
 
 
 @lru_cache(maxsize=8192)
@@ -132,8 +142,7 @@ class Resolver:
             return [self._typed(item) for item in self._chosen(node)]
         whole = EXPRESSION.fullmatch(node.text.strip())
         if whole and "}}" not in whole[1]:
-            value = self._value(whole[1], node.line)
-            return value if not isinstance(value, Undefined) or isinstance(value, Unknown) else ""
+            return self._value(whole[1], node.line)
         text = self.resolve(node).text
         return (
             int(text) if re.fullmatch(r"0|[1-9][0-9]{0,17}", text) else {"true": True, "false": False}.get(text, text)
@@ -146,17 +155,28 @@ class Resolver:
         if node.pairs is not None:
             # A condition is no text to fill in, and the outputs that it skips need not render.
             return Node(node.line, pairs=[(k, v if k.text == "skip" else self.resolve(v)) for k, v in node.pairs])
-        if "${{" not in node.text:
+        if not has_jinja(node.text):
             return node
-        lines = node.line_numbers()
-        return replace(node, text=self.fill(node.text, lambda row: lines[min(row, len(lines) - 1)]))
+        text, lines = self.fill(node.text, node.line_numbers())
+        return replace(node, text=text, lines=tuple(lines), is_literal=True)
 
-    def fill(self, text: str, line_of: Callable[[int], int], file: str | None = None) -> str:
+    def fill(self, text: str, lines: Sequence[int], file: str | None = None) -> tuple[str, Sequence[int]]:
+        """The rendered text, and the source line of each of its lines."""
+        if STATEMENT.search(text):
+            return self._with_statements(text, tuple(lines), file or self._file)
+
         def substitute(match: re.Match[str]) -> str:
-            value = self._value(match[1], line_of(text.count("\n", 0, match.start())), file)
+            value = self._value(match[1], lines[text.count("\n", 0, match.start())], file)
             return str(value).lower() if isinstance(value, bool) else str(value)
 
-        return EXPRESSION.sub(substitute, text)
+        return EXPRESSION.sub(substitute, text), lines
+
+    def _with_statements(self, text: str, lines: tuple[int, ...], file: str) -> tuple[str, Sequence[int]]:
+        try:
+            return unmarked(_sandbox("${{").text_of(_template(text, lines), self.names), lines[0])
+        except Exception as error:  # a template can raise whatever Python can
+            self.problems.append(Place(file, lines[0]).unchecked("template", f"its Jinja is not evaluated: {error}"))
+            return UNKNOWN, lines
 
     def choose(self, node: Node) -> list[Node]:
         """A list's items for this variant, with their own contents left as they are."""
@@ -197,6 +217,9 @@ class Resolver:
             self.problems.append(place.unchecked("template", f"`{expression.strip()}` is not evaluated: {error}"))
             return Unknown()
         value = kept[0] if kept else Unknown()
+        # The missing `else` of an inline `if`.
+        if type(value) is Undefined:
+            return ""
         if not is_condition and (isinstance(value, Unknown) or UNKNOWN in str(value)):
             self.undefined += [(name, place) for name in sorted(compiled[1]) if name not in self.names]
         return value
@@ -210,7 +233,7 @@ def _names(variant: Variant) -> dict[str, Any]:
         return str(name)
 
     def get(name: str, default: Any = UNKNOWN) -> Any:
-        return default
+        return ci_environment(variant).get(name, default)
 
     platform = variant.platform
     return {
@@ -230,6 +253,6 @@ def _names(variant: Variant) -> dict[str, Any]:
         "match": _matches,
         "is_unix": lambda name: not str(name).startswith("win"),
         **{f"is_{os}": partial(lambda os, name: str(name).startswith(os), os) for os in ("linux", "osx", "win")},
-        "env": SimpleNamespace(get=get, get_default=get, exists=lambda name: False),
+        "env": SimpleNamespace(get=get, get_default=get, exists=ci_environment(variant).__contains__),
         **dict.fromkeys(("git", "load_from_file", "range"), Unknown()),
     }

@@ -48,7 +48,8 @@ def _judge(inherits: set[str], script: Script) -> Iterator[Finding]:
         for name in () if is_delayed else _DELAYED.findall(command.text):
             if name.upper() in assigned or name.upper() == "ERRORLEVEL" or is_build_variable(name):
                 message = f"`!{name}!` stays plain text, because delayed expansion is off"
-                yield place.finding("batch", message, "Start the script with `setlocal EnableDelayedExpansion`.")
+                remedy = "Start the script with `setlocal EnableDelayedExpansion`."
+                yield place.finding("batch", message, remedy, Severity.WARNING)
         if first in ("export", "fi", "then", "elif", "source", "unset"):
             yield place.finding("batch", f"`{first}` is a word of bash, not of cmd.exe")
         elif first.startswith(")"):

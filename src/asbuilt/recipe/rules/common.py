@@ -7,7 +7,7 @@ from dataclasses import replace
 from asbuilt.finding import Finding, Severity
 from asbuilt.recipe.model import UNKNOWN, Flaw, Recipe, Script, Variant
 from asbuilt.recipe.scripts.tracing import script_files
-from asbuilt.recipe.v1_template import EXPRESSION
+from asbuilt.recipe.v1_template import EXPRESSION, STATEMENT
 
 
 def rendering_problems(recipe: Recipe, rule: str) -> Iterator[Flaw]:
@@ -28,6 +28,8 @@ def judge_scripts(recipe: Recipe, language: str, judge: Callable[[Script], Itera
     users |= {script: [None] for script in script_files(recipe) if script.file not in run}
     for script, variants in users.items():
         if script.language != language or re.match(r"#!(?!.*\b(ba)?sh\b)", script.text):
+            continue
+        if recipe.kind == "v1" and STATEMENT.search(script.text):
             continue
         if recipe.kind == "v1":
             script = replace(script, text=EXPRESSION.sub(UNKNOWN, script.text))

@@ -11,6 +11,7 @@ from asbuilt.recipe.scripts.tracing import script_files
 from asbuilt.target import CudaArch, Toolkit, format_version, toolkit
 
 _RULE = "cuda-coverage"
+_PAIR = "Pair this CUDA version with a compiler that it accepts."
 _NVCC = re.compile(r"(cuda-nvcc|nvcc|cuda-compiler|cuda-toolkit|cudatoolkit-dev|cuda_\w+-|cuda(\s|$))")
 _WRITTEN_LIST = re.compile(rf"""^[^#\n]*?\b{LIST_NAME.pattern}=["']?(?:sm_)?[1-9][0-9]?\.?[0-9]""", re.I | re.M)
 _HOST_COMPILER = re.compile(r"(gcc|gxx|clang|clangxx|vs20\d\d)(?:_\w+-\w+)?(?:\s+=*(\S+).*)?")
@@ -32,7 +33,7 @@ def check(recipe: Recipe) -> Iterator[Flaw]:
         version = build.variant.cuda or ()
         if release := toolkit((*version, 0)):
             findings += _lacking(own, release)
-            findings += [f for output in build.outputs for f in _host_compiler(output, release, is_overridden)]
+            findings += [f for output in build.outputs for f in _host_compiler(recipe, output, release, is_overridden)]
         else:
             message = f"CUDA {format_version(version)} is not in the tables, so its GPUs and compilers are not known"
             findings.append(Place(recipe.file).unchecked(_RULE, message))
@@ -117,7 +118,7 @@ def _turns_cuda_on(output: Output) -> bool:
     return [value.text for value in settings] == ["1"]
 
 
-def _host_compiler(output: Output, release: Toolkit, is_overridden: bool) -> Iterator[Finding]:
+def _host_compiler(recipe: Recipe, output: Output, release: Toolkit, is_overridden: bool) -> Iterator[Finding]:
     tools = output.requirements.get("build", []) if _has_nvcc(output) else []
     rejected = [(tool, fault) for tool in tools if (fault := _rejection(tool, release))]
     # The C and C++ compilers are one cause, and nvcc runs the second.
@@ -125,9 +126,13 @@ def _host_compiler(output: Output, release: Toolkit, is_overridden: bool) -> Ite
         message = f"CUDA {format_version(release.version)} {fault}"
         if is_overridden:
             yield tool.place.finding(_RULE, f"{message}, but the recipe overrides that", None, Severity.NOTE)
+        elif tool.text.startswith("clang"):
+            yield tool.place.unchecked(_RULE, f"{message}, which matters unless clang compiles the CUDA code itself")
+        elif recipe.kind == "easyconfig":
+            # Depending on CUDA does not say whether the build runs nvcc or only links to its libraries.
+            yield tool.place.finding(_RULE, f"{message}, so nvcc fails if the build runs it", _PAIR, Severity.WARNING)
         else:
-            remedy = "Pair this CUDA version with a compiler that it accepts."
-            yield tool.place.finding(_RULE, message, remedy)
+            yield tool.place.finding(_RULE, message, _PAIR)
 
 
 def _rejection(tool: Value, release: Toolkit) -> str | None:

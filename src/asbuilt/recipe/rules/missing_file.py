@@ -4,7 +4,7 @@ import posixpath
 import re
 from collections.abc import Iterator
 
-from asbuilt.finding import Finding
+from asbuilt.finding import Finding, Severity
 from asbuilt.recipe.functions import suggestion
 from asbuilt.recipe.model import RECIPE_DIR, UNKNOWN, Flaw, NeededFile, Recipe, Value
 from asbuilt.recipe.scripts.trace import Trace
@@ -55,7 +55,9 @@ def _judge(recipe: Recipe, file: NeededFile, ignores_case: bool) -> Finding | No
     if recipe.kind == "easyconfig":
         return _elsewhere(recipe, file, name)
     message = f"the {file.kind} `{name}` is not in the recipe folder{suggestion(name, recipe.folder.files, 0.85)}"
-    return place.finding("missing-file", message, "Commit the file, or correct its name.")
+    # rattler-build goes on without a test file.
+    severity = Severity.WARNING if recipe.kind == "v1" and file.kind == "test file" else Severity.ERROR
+    return place.finding("missing-file", message, "Commit the file, or correct its name.", severity)
 
 
 def _elsewhere(recipe: Recipe, file: NeededFile, name: str) -> Finding | None:

@@ -3,12 +3,13 @@
 from collections.abc import Callable, Iterator
 from functools import cache, partial
 
-from asbuilt.finding import Finding, Severity
+from asbuilt.finding import Finding
 from asbuilt.recipe.keywords import Rejected, Term, parse_keywords
 from asbuilt.recipe.model import UNKNOWN, Flaw, Place, Recipe
 from asbuilt.recipe.selections import Piece, Selection, pieces, place_of, selections
 
 _RULE = "pytest-selection"
+_GRAMMAR = "Join names with `and`, `or` and `not`, and balance the brackets for every variant."
 
 
 def check(recipe: Recipe) -> Iterator[Flaw]:
@@ -31,12 +32,12 @@ def _judge(selection: Selection, sources: Callable[[], list[Piece]]) -> Iterator
     if isinstance(parsed, Rejected):
         position, reason = _unbalanced(selection, sources()) or (parsed.position, parsed.reason)
         place = place_of(min(position, len(expression) - 1), sources(), selection.place)
-        yield place.finding(_RULE, f"pytest rejects the {option} expression, and runs no test: {reason}")
+        yield place.finding(_RULE, f"pytest rejects the {option} expression, and runs no test: {reason}", _GRAMMAR)
         return
     for term in parsed.words() if parsed else ():
         if fault := _fault(term, option):
             place = place_of(term.start, sources(), selection.place)
-            yield place.finding(_RULE, *fault, Severity.ERROR)
+            yield place.finding(_RULE, *fault)
 
 
 def _fault(term: Term, option: str) -> tuple[str, str] | None:

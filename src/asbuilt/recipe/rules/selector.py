@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 
 from asbuilt.finding import Finding, Severity
 from asbuilt.recipe import selectors
@@ -10,6 +11,8 @@ from asbuilt.recipe.model import Flaw, Place, Recipe, Selector, Variant
 from asbuilt.recipe.pinning import is_pinned
 from asbuilt.recipe.rules.common import rendering_problems
 from asbuilt.recipe.v1_template import Resolver
+
+_BARE = "Brackets that end a line are read as a selector. Write a list with dashes, and quote other text."
 
 
 def check(recipe: Recipe) -> Iterator[Flaw]:
@@ -20,6 +23,8 @@ def check(recipe: Recipe) -> Iterator[Flaw]:
     for selector in dict.fromkeys((*recipe.selectors, *recipe.matrix.selectors)):
         is_v1 = recipe.kind == "v1" and not selector.place.file.endswith("conda_build_config.yaml")
         for finding in _judged(selector, v1_names if is_v1 else v0_names, recipe):
+            if selector.is_bare and finding.severity is Severity.ERROR:
+                finding = replace(finding, remedy=_BARE)
             explained |= {selector.place, Place(selector.place.file)}
             yield finding, None
     for finding, variant in rendering_problems(recipe, "selector"):

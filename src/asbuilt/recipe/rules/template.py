@@ -10,7 +10,6 @@ from asbuilt.recipe.rules.common import rendering_problems
 from asbuilt.recipe.v1_template import EXPRESSION
 
 _V0_BRACES = re.compile(r"""(?<![${])\{\{\s*(["']?\w+)(\(?)[^{}]*\}\}""")
-_V0_STATEMENT = re.compile(r"^\s*\{%-?\s*(set|if|for)\b.*%\}")
 _FUNCTIONS = ("compiler", "stdlib", "pin_subpackage", "pin_compatible", "cdt", "hash", "env")
 
 
@@ -47,6 +46,3 @@ def _v0_syntax(recipe: Recipe) -> Iterator[Finding]:
             if is_spec or (not re.search(r"\bf[\"']", line) and (match[1] in known or is_build_variable(match[1]))):
                 message = f"`{match[0]}` is v0 syntax, which a v1 recipe leaves as it is"
                 yield place.finding("template", message, f"Write `${match[0]}`.", severity)
-        if match_statement := _V0_STATEMENT.match(line):
-            remedy = "Use `context:` for variables, and `if:` with `then:` for conditions."
-            yield place.finding("template", f"`{{% {match_statement[1]} %}}` is v0 syntax", remedy, severity)

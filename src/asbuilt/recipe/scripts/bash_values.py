@@ -13,6 +13,9 @@ from asbuilt.recipe.scripts.trace import Answer
 Lookup = Callable[[str], str | None]
 # Joins the items of an array.
 ITEMS = "\x1f"
+# The variable under which the output of `uname` is looked up.
+UNAME = "`uname`"
+_FIELD = re.compile(r"""echo "?\$\{?(\w+)\}?"? *\| *cut -d *["']?(.)["']? +-f *([1-9])""")
 _MODIFIER = re.compile(r":?[-=+?]|##?|%%?|//?|:")
 _ORDERINGS = {name: getattr(operator, name) for name in ("eq", "ne", "lt", "le", "gt", "ge")}
 _SIGNS = {"==": "eq", "!=": "ne", "<": "lt", "<=": "le", ">": "gt", ">=": "ge"}
@@ -42,7 +45,9 @@ def _part(part: Part, lookup: Lookup) -> str:
         return part.text
     if part.kind == "array":
         return ITEMS + ITEMS.join(fields(part.rest, lookup))
-    if part.kind == "computed" or not re.match(r"[\w@*]", part.text):
+    if part.kind == "computed":
+        return _output(part.text.strip("$()` "), lookup)
+    if not re.match(r"[\w@*]", part.text):
         return UNKNOWN
     name, _, index = part.text.partition("[")
     value = lookup(name)
@@ -51,6 +56,15 @@ def _part(part: Part, lookup: Lookup) -> str:
     if value and (index.startswith("*") or name == "*"):
         value = value.replace(ITEMS, " ").strip()
     return _modified(value, part.rest[0], lookup) if part.rest else value or ""
+
+
+def _output(command: str, lookup: Lookup) -> str:
+    """The two substitutions that scripts commonly branch on."""
+    if command in ("uname", "uname -s"):
+        return lookup(UNAME) or UNKNOWN
+    if (match := _FIELD.fullmatch(command)) and UNKNOWN not in (value := lookup(match[1]) or ""):
+        return "".join(value.split(match[2])[int(match[3]) - 1 :][:1]) if match[2] in value else value
+    return UNKNOWN
 
 
 def _modified(value: str | None, rest: Word, lookup: Lookup) -> str:

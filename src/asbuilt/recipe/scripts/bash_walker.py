@@ -30,6 +30,9 @@ def _always_succeeds(command: tree.Command) -> bool:
     if not isinstance(command, tree.Simple) or not command.words:
         return False
     words = [word.source for word in command.words]
+    # A recipe that says the failure is expected is testing for it.
+    if re.search(r"(?<![a-z])expected", " ".join(words), re.I):
+        return False
     return words[0] in _HARMLESS or words in (["exit", "0"], ["return", "0"])
 
 

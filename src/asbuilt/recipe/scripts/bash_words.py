@@ -95,7 +95,7 @@ class WordReader(ABC):
             if depth == 0:
                 self.position = match.end()
                 return self.text[start : self.position]
-        self.fail("this `(` is never closed")
+        raise ScriptError("this `(` is never closed", self.line)
 
     def _array(self) -> Part:
         line, items = self.line, []
@@ -115,7 +115,7 @@ class WordReader(ABC):
         if character == '"':
             return self._until('"', _IN_QUOTES, '"')
         if character == "`":
-            return [Part("computed")] if self.take(_BACKQUOTED) else self.fail("this backquote is never closed")
+            return [Part("computed", (self.take(_BACKQUOTED) or self.fail("this backquote is never closed"))[0])]
         if character == "'":
             end = self.text.find("'", self.position + 1)
             if end < 0:
@@ -142,18 +142,20 @@ class WordReader(ABC):
         if not quote and (match := self.take(_ANSI_QUOTED)):
             return [Part("text", match[1].replace("\\n", "\n").replace("\\t", "\t"), "'")]
         self.position += 1
-        if self.at("(") and not self.arithmetic():
+        if self.at("("):
+            start = self.position
+            if self.arithmetic() is not None:
+                return [Part("computed", "", quote)]
             self.position += 1
             self.substitution()
-        elif self.at("{"):
+            return [Part("computed", self.text[start : self.position], quote)]
+        if self.at("{"):
             self.position += 1
             name, start, line = self.take(_BRACED_NAME), self.position, self.line
             rest = Word(tuple(self._until("}", _IN_BRACES, "")), self.text[start : self.position - 1], line)
             return [Part("variable", name[0] if name else "", quote, (rest,) if rest.source else ())]
-        elif self.text[self.position - 1] == "$":
-            name = self.take(_NAME)
-            return [Part("variable", name[0], quote) if name else Part("text", "$", quote)]
-        return [Part("computed", "", quote)]
+        name = self.take(_NAME)
+        return [Part("variable", name[0], quote) if name else Part("text", "$", quote)]
 
     def arithmetic(self) -> str | None:
         """Read `(( ... ))`, unless it turns out to be a subshell in a subshell."""

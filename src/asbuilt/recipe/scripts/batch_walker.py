@@ -15,8 +15,13 @@ _EXPANSION = re.compile(r"%%~?\w*|%~\w+|([%!])(\w+)(?::([^%!\n]*))?\1")
 _WORD = re.compile(r'(?:\\"|"(?:\\"|[^"])*"?|[^\s"])+')
 _SUCCEEDS = re.compile(r"""(cmd(\.exe)? /c )?"?(exit( /b)? 0|true|echo\b.*|ver\b.*|cd ?\.|call|type nul.*)"?""", re.I)
 _COMPARISONS = {
-    "==": operator.eq, "equ": operator.eq, "neq": operator.ne,
-    "lss": operator.lt, "leq": operator.le, "gtr": operator.gt, "geq": operator.ge,
+    "==": operator.eq,
+    "equ": operator.eq,
+    "neq": operator.ne,
+    "lss": operator.lt,
+    "leq": operator.le,
+    "gtr": operator.gt,
+    "geq": operator.ge,
 }
 
 

@@ -9,11 +9,13 @@ from typing import Any
 from asbuilt.recipe.expressions import parse_python
 from asbuilt.recipe.folder import Folder, language_of
 from asbuilt.recipe.model import RECIPE_DIR, UNKNOWN, Output, Place, Recipe, Script, Value, Variant
+from asbuilt.recipe.scripts.bash_values import UNAME
 from asbuilt.recipe.scripts.bash_walker import walk_bash
 from asbuilt.recipe.scripts.batch_walker import walk_batch
 from asbuilt.recipe.scripts.trace import Call, Trace
 from asbuilt.recipe.statements import Module
 
+_SYSTEMS = {"linux": ("linux-gnu", "Linux"), "osx": ("darwin", "Darwin")}
 _RUNNERS = ("subprocess.run", "subprocess.call", "subprocess.check_call", "os.system", "pytest.main")
 
 
@@ -54,9 +56,11 @@ def _environment(variant: Variant, output: Output, script: Script, words: set[st
     }
     if python := variant.version_of("python"):
         given["PY_VER"] = ".".join(map(str, python[:2]))
+    if system := _SYSTEMS.get(given.get("build_platform", "").partition("-")[0]):
+        given["OSTYPE"], given[UNAME] = system
     if "build_platform" in given:
         given["CONDA_BUILD_CROSS_COMPILATION"] = "1" if given["build_platform"] != variant.platform else UNKNOWN
-    environment = {name: Value(text, Place("")) for name, text in given.items() if name.lower() in words}
+    environment = {name: Value(text, Place("")) for name, text in given.items() if name.lower().strip("`") in words}
     for entry in () if script.is_test else output.script_env:
         name, sign, text = entry.text.partition("=")
         environment[name] = Value(text if sign else UNKNOWN, entry.place)
