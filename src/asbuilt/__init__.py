@@ -9,6 +9,8 @@ if TYPE_CHECKING:
     from asbuilt.api.inspection import Inspection, inspect
     from asbuilt.errors import AsbuiltError
     from asbuilt.finding import Finding, Report, Severity
+    from asbuilt.pytest_plugin.asking import has as has
+    from asbuilt.pytest_plugin.asking import pick as pick
     from asbuilt.target import Condition, Target
 
 __version__ = "0.1.0"
@@ -36,6 +38,9 @@ _HOMES = {
     "audit": "api.auditing",
     "fix": "api.fixing",
     "inspect": "api.inspection",
+    # These need pytest, so `import *` leaves them out.
+    "has": "pytest_plugin.asking",
+    "pick": "pytest_plugin.asking",
 }
 
 

@@ -9,6 +9,20 @@ SCHEMA = 1
 
 # By command, the rules whose findings a waiver may name.
 RULE_IDS = {
+    "preflight": (
+        "compiler",
+        "cross-compiler",
+        "sysroot",
+        "toolkit",
+        "toolkit-arch",
+        "host-compiler",
+        "test-kernel",
+        "library",
+        "torch",
+        "memory",
+        "stray-variable",
+        "stale-cache",
+    ),
     "audit": (
         "corrupt",
         "platform",

@@ -1,5 +1,5 @@
 import pytest
-from samples import ARCH, calling, cc, fatbin, findings, gpu_library, only, saying, wheel
+from samples import ARCH, calling, cc, fatbin, findings, gpu_library, only, saying, wheel, write
 
 import asbuilt
 
@@ -54,3 +54,23 @@ def test_a_rise_that_the_tag_always_allowed_is_a_warning(tmp_path):
 
 def test_what_the_user_asks_for_is_not_excused_by_the_base(old):
     assert only(old, "gpu-arch", "sm70", base=old).files == ("demo/libnarrow.so",)
+
+
+def test_ptx_may_move_to_a_newer_gpu_but_not_vanish(tmp_path, old):
+    assert not findings(release(tmp_path, "2.0", "sm_70", "sm_90", "compute_120"), "gpu-arch", base=old)
+    assert only(release(tmp_path, "3.0", "sm_70", "sm_90"), "gpu-arch", base=old).wanted == "compute_90"
+
+
+def test_a_claim_that_the_base_did_not_break_is_still_held(tmp_path):
+    new = release(tmp_path, "2.0+cu128")
+    assert only(new, "accelerator", base=release(tmp_path, "1.0"))
+
+
+def test_one_library_that_lost_its_kernels_is_caught(tmp_path, old):
+    cc(tmp_path / "1.0/demo/libnarrow.so", ONEDNN_AND_MKL)
+    assert only(tmp_path / "1.0", "accelerator", base=old).files == ("demo/libnarrow.so",)
+
+
+def test_a_base_without_binaries_is_no_pass(tmp_path, old):
+    write(tmp_path / "pure/demo/__init__.py")
+    assert not asbuilt.audit(old, base=wheel(tmp_path / "pure")).ok

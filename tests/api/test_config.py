@@ -90,3 +90,9 @@ def test_the_nearest_configuration_within_the_repository_is_used(tmp_path, cli, 
     assert cli("target", "turing").out == "cuda12.6-sm75\n"
     (tmp_path / "sub/.git").mkdir()
     assert cli("target", "turing").code == 2
+
+
+def test_a_waiver_for_one_gpu_does_not_cover_another_of_the_target(package, tmp_path):
+    report = asbuilt.audit(package, "sm75-sm90", config=write(tmp_path / "c.toml", WAIVER))
+    found = [(f.severity, f.wanted, len(f.files)) for f in report.findings]
+    assert found == [("error", "sm_90", 2), ("note", "sm_75", 1)]

@@ -181,3 +181,38 @@ def test_member_names_cannot_lead_out_of_the_scratch_folder(tmp_path):
     asbuilt.fix(tmp_path / "a.zip", tmp_path / "deep/er/b.zip")
     assert not list(tmp_path.rglob("escaped.so"))
     assert linkage(tmp_path / "deep/er/b.zip") == {"../../escaped.so": ([], [], False)}
+
+
+@pytest.mark.parametrize("name", ["libstdc++.so.6", "libfoo.so.1", "libcudart.so.12"])
+def test_an_entry_stays_though_something_else_might_supply_its_library(tmp_path, monkeypatch, name):
+    needed = cc(tmp_path / "build/lib" / name)
+    cc(tmp_path / "t/liba.so", needs=[needed], rpath=str(needed.parent))
+    monkeypatch.setenv("LD_LIBRARY_PATH", str(needed.parent))
+    for source in (wheel(tmp_path / "t", requires=["foo", "torch"]), tmp_path / "t"):
+        (change,) = asbuilt.fix(source, dry_run=True).extra["changes"]
+        assert (change["removed"], change["kept"][0]["needed_for"]) == ([], name)
+
+
+def test_the_build_machines_torch_goes_since_import_torch_supplies_it(tmp_path):
+    c10 = cc(tmp_path / "build/torch/lib/libc10.so")
+    cc(tmp_path / "t/liba.so", needs=[c10], rpath=str(c10.parent))
+    (change,) = asbuilt.fix(wheel(tmp_path / "t", requires=["torch"]), dry_run=True).extra["changes"]
+    assert change["removed"] == [str(c10.parent)]
+
+
+def test_stubs_are_told_by_what_they_are(tmp_path):
+    mock = cc(tmp_path / "t/stubs/libmock.so")
+    stub = cc(tmp_path / "driver/libcuda.so.1", "int cuInit(void) { return 34; }")
+    cc(tmp_path / "t/liba.so", needs=[mock, stub], rpath=f"$ORIGIN/stubs:{stub.parent}")
+    (change,) = asbuilt.fix(tmp_path / "t", dry_run=True).extra["changes"]
+    assert (change["removed"], change["remaining"]) == ([str(stub.parent)], ["$ORIGIN/stubs"])
+
+
+def test_what_is_waived_is_left_alone(tree, tmp_path):
+    config = write(tmp_path / "c.toml", '[[waive]]\nrule = "exec-stack"\nreason = "trampolines"')
+    assert asbuilt.fix(tree, tmp_path / "out", config=config, strict=True).ok
+    assert linkage(tmp_path / "out")["demo/libs/libhelper.so"] == ([], [], True)
+
+
+def test_an_output_named_for_another_format_is_refused(tree, cli):
+    assert (cli("fix", wheel(tree), "-o", "out.conda").code, os.path.exists("out.conda")) == (2, False)

@@ -97,7 +97,8 @@ def test_a_stream_gives_the_facts_of_a_file_wherever_its_chunks_end(tmp_path):
 
 @pytest.mark.parametrize("shift", [-30, -9, -1, 0])
 def test_signatures_are_found_across_the_scan_window(shift):
-    data = b"!<arch>\n".ljust(CHUNK_SIZE + shift, b"\x01") + b"onednn_verbose" + fatbin("sm_75")
+    data = bytes(CHUNK_SIZE + shift - 68) + b"onednn_verbose" + fatbin("sm_75")
+    data = b"!<arch>\n" + b"a.o/".ljust(48) + b"%-10d`\n" % len(data) + data
     binary = read_binary(streamed(data, 100_000), "liba.a")
     assert (binary.markers, len(binary.device.loadable)) == ({"onednn"}, 1)
 

@@ -12,12 +12,15 @@ from samples import (
     findings,
     for_other_arch,
     gpu_library,
+    install,
     only,
+    run,
     saying,
     symlink,
     tarred,
     wheel,
     write,
+    zipped,
 )
 
 import asbuilt
@@ -266,3 +269,31 @@ def test_cmake_path_accepts_comments_flags_guesses_and_replaced_prefixes(tmp_pat
     write(tmp_path / "c/cmake/Demo/FindThingConfig.cmake", 'set(GUESS "/opt/thing/lib")')
     package = conda(tmp_path / "c", placeholders={"cmake/Demo/DemoTargets.cmake": "/tmp/b/_h_env"})
     assert not findings(package, "cmake-path")
+
+
+@pytest.mark.needs("ar")
+def test_a_static_library_has_a_platform_and_can_be_cut_off(tmp_path):
+    run("cc", "-c", write(tmp_path / "a.c", FUNCTION), "-o", tmp_path / "a.o")
+    run("ar", "rcs", tmp_path / "liba.a", tmp_path / "a.o")
+    assert asbuilt.audit(tmp_path / "liba.a", f"linux-{ARCH}", strict=True).ok
+    assert only(tmp_path / "liba.a", "platform", OTHER_ARCH)
+    assert only(write(tmp_path / "cut.a", (tmp_path / "liba.a").read_bytes()[:-100]), "corrupt")
+
+
+def test_corrupt_flags_a_library_that_the_record_lists_and_the_wheel_lacks(tmp_path):
+    for name in "ab":
+        cc(tmp_path / f"w/lib{name}.so")
+    install(tmp_path / "w")
+    (tmp_path / "w/libb.so").unlink()
+    assert only(zipped(tmp_path / "w", tmp_path / "a.zip"), "corrupt", severity="warning").files == ("libb.so",)
+
+
+def test_platform_flags_a_native_module_in_a_wheel_for_any_platform(tmp_path):
+    cc(tmp_path / "w/_m.abi3.so")
+    assert only(wheel(tmp_path / "w", tag="any"), "platform", severity="warning").wanted == "any"
+
+
+def test_the_one_distribution_in_a_prefix_makes_its_claims(tmp_path):
+    cc(tmp_path / "p/lib/python3.11/site-packages/demo/liba.so")
+    install(tmp_path / "p/lib/python3.11/site-packages", version="1.0+cu128")
+    assert only(tmp_path / "p", "accelerator")

@@ -207,3 +207,30 @@ def test_declared_version_flags_a_version_in_a_cpu_build(tmp_path):
 def test_declared_version_accepts_the_truth(tmp_path):
     assert not findings(pytorch(tmp_path / "a", fatbin("sm_80"), version="cuda: str = '12.6'  # x"), "declared-version")
     assert not findings(pytorch(tmp_path / "b", version="cuda = None"), "declared-version")
+
+
+@pytest.mark.parametrize("name", ["cuda-kernels-cu128", "hipster-cu128"])
+def test_accelerator_flags_a_project_that_is_only_named_like_a_vendors(tmp_path, name):
+    cc(tmp_path / "w/demo/cuda.cpython-311-x86_64-linux-gnu.so")
+    gpu_library(tmp_path / "w/demo.libs/libcublas-1a2b3c4d.so.12", fatbin("sm_80"))
+    assert only(wheel(tmp_path / "w", name), "accelerator")
+
+
+def test_fatbins_without_kernels_vouch_for_no_architecture(tmp_path):
+    library = gpu_library(tmp_path / "libk.so", fatbin("sm_80", kernels=False))
+    assert only(library, "gpu-arch", "sm80", "unchecked")
+    assert only(library, "accelerator", "cpu")
+
+
+def test_the_variant_that_the_target_counts_on_must_load(tmp_path):
+    cc(tmp_path / "w/demo/_C_cpu.so")
+    gpu_library(tmp_path / "w/demo/_C_cuda12.so", fatbin("sm_80"), needs=[cc(tmp_path / "libgone.so")])
+    package = wheel(tmp_path / "w")
+    assert asbuilt.audit(package).ok
+    assert only(package, "missing-library", "cuda12-sm80")
+
+
+def test_declared_version_is_unchecked_where_the_file_computes_it(tmp_path):
+    root = pytorch(tmp_path / "t", fatbin("sm_80"), version="cuda = find_it()")
+    write(root / "torch/__init__.py")
+    assert only(root, "declared-version", severity="unchecked")

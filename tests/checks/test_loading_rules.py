@@ -277,3 +277,33 @@ def test_mpi_is_the_sites_and_a_wheels_data_libraries_find_each_other(tmp_path):
     core = cc(tmp_path / "w/demo-1.0.data/data/lib/libcore.so", needs=[cc(tmp_path / "x/libmpi.so.40")])
     cc(core.parent / "libpart.so", needs=[core])
     assert only(wheel(tmp_path / "w"), "missing-library", severity="unchecked").wanted == "libmpi.so.40"
+
+
+def test_a_bundled_program_does_not_excuse_the_library_that_it_links(tmp_path):
+    main = cc(tmp_path / "w/demo/libmain.so", needs=[cc(tmp_path / "x/libgone.so.1")])
+    cc(tmp_path / "w/demo/test_main", "int main(){}", needs=[main], rpath="$ORIGIN", program=True)
+    assert only(wheel(tmp_path / "w"), "missing-library").files == ("demo/libmain.so",)
+
+
+def test_opening_some_library_by_hand_does_not_vouch_for_another(tmp_path):
+    write(tmp_path / "w/demo/__init__.py", "ctypes.CDLL(path)")
+    package = extension(tmp_path / "w", FUNCTION, cc(tmp_path / "w/demo/libhelper.so"), requires=[])
+    assert only(package, "missing-library", severity="warning")
+
+
+def test_a_conda_library_must_declare_zlib_and_define_its_symbols(tmp_path):
+    cc(tmp_path / "c/lib/liba.so", calling("Pyramid_build"), needs=[cc(tmp_path / "x/libz.so.1")])
+    package = conda(tmp_path / "c")
+    assert only(package, "missing-library").wanted == "libz.so.1"
+    assert only(package, "undefined-symbol").details == ("Pyramid_build",)
+
+
+def test_a_dependency_for_another_system_excuses_nothing(tmp_path):
+    requires = ['winlibs; sys_platform == "win32"']
+    assert only(extension(tmp_path / "w", FUNCTION, cc(tmp_path / "libgone.so"), requires=requires), "missing-library")
+
+
+def test_an_unversioned_symbol_is_laid_at_the_door_of_the_only_other_package(tmp_path):
+    helper = cc(tmp_path / "d/dep/libhelper.so")
+    package = extension(tmp_path / "w", calling("newer"), helper, requires=["dep"], rpath="$ORIGIN/../dep")
+    assert "dep-1.0" in only(package, "undefined-symbol", with_=wheel(tmp_path / "d", "dep")).message

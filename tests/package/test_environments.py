@@ -1,5 +1,17 @@
 import pytest
-from samples import calling, cc, conda_install, fatbin, findings, gpu_library, install, only, virtual_environment, write
+from samples import (
+    SUBDIR,
+    calling,
+    cc,
+    conda_install,
+    fatbin,
+    findings,
+    gpu_library,
+    install,
+    only,
+    virtual_environment,
+    write,
+)
 
 import asbuilt
 
@@ -96,3 +108,26 @@ def test_an_environment_without_native_packages_is_no_pass(tmp_path, cli):
     virtual_environment(tmp_path / "bare")
     assert cli("audit", "--python", tmp_path / "bare").code == 2
     assert cli("audit", "--python", tmp_path / "absent").code == 2
+
+
+def test_a_source_folder_does_not_hide_the_installed_package_of_its_name(site, tmp_path, cli):
+    write(tmp_path / "plain/__init__.py")
+    assert cli("audit", "plain", "--python", tmp_path / "env").out.startswith("plain-1.0")
+
+
+def test_inside_a_conda_build_the_new_files_are_held_to_the_variant(tmp_path, cli, monkeypatch):
+    gpu_library(tmp_path / "host/lib/libdependency.so", fatbin("sm_80"))
+    conda_install(tmp_path / "host", "dependency", ["lib/libdependency.so"])
+    cc(tmp_path / "host/lib/libnew.so")
+    variant = {
+        "PREFIX": tmp_path / "host",
+        "PKG_NAME": "new",
+        "target_platform": SUBDIR,
+        "cuda_compiler_version": "12.6",
+    }
+    for name, value in variant.items():
+        monkeypatch.setenv(name, str(value))
+    outcome = cli("audit", "--conda", "--format", "json")
+    assert (outcome.code, outcome.json["findings"][0]["rule"]) == (1, "accelerator")
+    gpu_library(tmp_path / "host/lib/libnew.so", fatbin("sm_80"))
+    assert cli("audit", "--conda", "-t", "sm80").code == 0

@@ -162,7 +162,7 @@ def test_changed_bytes_in_an_archive_never_change_the_facts_silently(tree, form)
         ("<html>".encode("utf-16"), "web page"),
         ("version https://git-lfs.github.com/spec/v1", "Git LFS"),
         ("", "is empty"),
-        (gzip.compress(b"just a log\n" * 99), "cut off or damaged"),
+        (gzip.compress(b"just a log\n" * 99, mtime=0), "cut off or damaged"),
     ],
 )
 def test_what_is_no_package_is_refused_with_the_cause(tmp_path, cli, content, cause):
@@ -203,3 +203,11 @@ def test_audited_code_is_never_run(tmp_path):
     command = [sys.executable, "-m", "asbuilt", "audit", "--python", tmp_path / "env/bin/python"]
     assert subprocess.run(command, capture_output=True).returncode == 0
     assert not trace.exists()
+
+
+def test_a_wheel_in_a_folder_does_not_hide_the_folders_own_binaries(tmp_path):
+    cc(tmp_path / "dist/x/liba.so", samples.FUNCTION, "-Wl,-z,execstack")
+    cc(tmp_path / "w/libb.so")
+    wheel(tmp_path / "w").rename(tmp_path / "dist/demo-1.0-py3-none-any.whl")
+    write(tmp_path / "dist/data.tar.bz2", "junk")
+    assert only(tmp_path / "dist", "exec-stack").subject == "dist"

@@ -1,5 +1,4 @@
 import re
-import shutil
 import subprocess
 from pathlib import Path
 
@@ -148,9 +147,8 @@ def test_every_table_names_its_sources():
     assert all(table(file.stem)["sources"] for file in files)
 
 
+@pytest.mark.needs("ptxas")
 def test_the_table_matches_the_installed_toolkit():
-    if not shutil.which("ptxas"):
-        pytest.skip("needs nvcc's ptxas")
     version = re.search(r"release ([0-9.]+)", subprocess.check_output(["ptxas", "--version"], text=True))[1]
     release = toolkit(parse_version(version))
     if release is None:

@@ -1,16 +1,21 @@
 """`asbuilt.audit`: is this package what was asked for, and will it load?"""
 
+import os
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from pathlib import Path
 
 from asbuilt.api import baseline, sharing
+from asbuilt.api.conda_build import conda_package
 from asbuilt.api.inputs import Companion, Group, PathLike, as_list, open_companions, open_group, open_groups
 from asbuilt.api.waivers import Waivers
 from asbuilt.checks import RULES, Case, run_rules
 from asbuilt.config import Config
+from asbuilt.errors import InputError
 from asbuilt.finding import Finding, Report, Severity, Subject
 from asbuilt.package import Progress, Workers
+from asbuilt.package.environment import environment_at
 from asbuilt.target import Target
 
 
@@ -20,6 +25,7 @@ def audit(
     *,
     with_: PathLike | Sequence[PathLike] = (),
     base: PathLike | None = None,
+    conda: bool = False,
     python: PathLike | None = None,
     sysroot: PathLike | None = None,
     config: Config | PathLike | None = None,
@@ -28,7 +34,8 @@ def audit(
 ) -> Report:
     """Audit packages, given by path or by installed name; with none, the active environment.
 
-    The keywords are the command's flags. No configuration is read unless `config` names one.
+    The keywords are the command's flags, except that `conda` picks only the package and not the target.
+    No configuration is read unless `config` names one.
     Raises AsbuiltError where the command would exit with 2.
     """
     settings = Config.of(config)
@@ -39,10 +46,8 @@ def audit(
         companions = open_companions(as_list(with_), python, workers)
         old = None if base is None else open_group(base, python, workers)
         old_case = Case.at(old.site(companions, sysroot), old.packages[0]) if old else None
-        names: list[PathLike | None] = [*as_list(paths)] or [None]
-        for name in names:
-            for group in open_groups(name, python, workers):
-                audited += _audit_group(group, asked, old_case, companions, sysroot)
+        for group in _groups(as_list(paths), conda, python, workers):
+            audited += _audit_group(group, asked, old_case, companions, sysroot)
     subjects: list[Subject] = []
     findings: list[Finding] = []
     labels = Counter(subject.name for subject, _, _ in audited)
@@ -56,6 +61,16 @@ def audit(
     return Report(tuple(subjects), (*findings, *waivers.unused(), *notes), strict)
 
 
+def _groups(names: list[PathLike], conda: bool, python: PathLike | None, workers: Workers) -> Iterator[Group]:
+    for name in names:
+        yield from open_groups(name, python, workers)
+    if not names and conda:
+        package = conda_package(os.environ, workers)
+        yield Group((package,), environment_at(Path(os.environ["PREFIX"])))
+    elif not names:
+        yield from open_groups(None, python, workers)
+
+
 def _audit_group(
     group: Group, asked: Target | None, base: Case | None, companions: list[Companion], sysroot: PathLike | None
 ) -> Iterator[tuple[Subject, Target, list[Finding]]]:
@@ -64,11 +79,13 @@ def _audit_group(
     for package in group.packages:
         case = Case.at(site, package, asked)
         if base and (not group.is_whole_environment or package.key == base.package.key):
-            case = replace(case, asked=baseline.target_of(base, asked))
+            case = replace(case, asked=baseline.target_of(base, case, asked))
             compared.append(case)
         elif asked and group.is_whole_environment:
             case = replace(case, asked=sharing.share_of(case, asked))
         cases.append(case)
+    if base and not compared:
+        raise InputError(base.package.source, "the environment has no package of its name to compare it with")
     for case in cases:
         findings, source = run_rules(case), None if case.is_asked else "its own claims"
         if base and case in compared:

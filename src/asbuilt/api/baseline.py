@@ -3,15 +3,15 @@
 from collections.abc import Iterator
 from dataclasses import fields, replace
 
-from asbuilt.checks import Case, os_floor, run_rules
-from asbuilt.finding import Finding
+from asbuilt.checks import Case, accelerator, os_floor, run_rules
+from asbuilt.finding import Finding, Severity
 from asbuilt.target import Target, format_version
 
 # The rules that would say something else under another target.
-_FOLLOW_THE_TARGET = ("accelerator", "gpu-arch", "blas", "feature", "os-floor", "platform")
+_FOLLOW_THE_TARGET = ("accelerator", "gpu-arch", "cuda-version", "blas", "feature", "os-floor", "platform")
 
 
-def target_of(base: Case, asked: Target | None) -> Target:
+def target_of(base: Case, case: Case, asked: Target | None) -> Target:
     """What the base was, except its toolkit, which a release may change. The user's own tokens come first."""
     built, claimed = base.evidence.as_target(), base.claims.target
     old_abi = base.evidence.uses_new_string_abi is False
@@ -19,6 +19,8 @@ def target_of(base: Case, asked: Target | None) -> Target:
         built,
         accelerator=None if built.accelerator == "cpu" else built.accelerator,
         toolkit=None,
+        # Releases move their PTX up to their newest GPU, so only having none is a loss.
+        ptx=() if case.evidence.as_target().ptx else built.ptx,
         forbidden=frozenset({"cxx11abi"} if old_abi else ()),
         glibc=max(filter(None, (built.glibc, claimed.glibc)), default=None),
         macos=max(filter(None, (built.macos, claimed.macos)), default=None),
@@ -38,13 +40,48 @@ def compared(findings: list[Finding], case: Case, base: Case, asked: Target | No
     """Leave out what the base lacked too: the union of its architectures is more than each library had."""
     in_base = [f for f in run_rules(replace(base, asked=case.asked), _FOLLOW_THE_TARGET) if f.wanted]
     regardless = run_rules(replace(case, asked=asked or Target()), _FOLLOW_THE_TARGET)
-    for finding in findings:
-        if finding.rule not in _FOLLOW_THE_TARGET or any(_same(finding, other) for other in regardless):
+    kept = [
+        finding if any(_same(finding, other) for other in regardless) else _blamed_on(base, finding)
+        for finding in findings
+        if any(_same(finding, other) for other in regardless) or not any(_same(finding, old) for old in in_base)
+    ]
+    yield from kept
+    if asked is None:
+        yield from _newly_broken_claims(case, base, kept)
+    further = [*_emptied_libraries(case, base), *_raised_within_tag(case, base)]
+    further = [finding for finding in further if not any(f.rule == finding.rule and f.blocks() for f in kept)]
+    if not base.package.code or base.package.contents.damaged:
+        why = "is damaged" if base.package.contents.damaged else "holds no binaries"
+        message = f"the base, {base.package.label}, {why}, so what was lost since cannot be told"
+        further.append(Finding("corrupt", Severity.UNCHECKED, message, asked=True))
+    yield from (replace(finding, subject=case.package.label) for finding in further)
+
+
+def _blamed_on(base: Case, finding: Finding) -> Finding:
+    return replace(finding, message=finding.message.replace("the target asks for", f"{base.package.label} had"))
+
+
+def _newly_broken_claims(case: Case, base: Case, reported: list[Finding]) -> Iterator[Finding]:
+    in_base = run_rules(replace(base, asked=None), _FOLLOW_THE_TARGET)
+    for finding in run_rules(replace(case, asked=None), _FOLLOW_THE_TARGET):
+        is_known = any(_same(finding, other) for other in (*in_base, *reported))
+        if finding.severity in (Severity.ERROR, Severity.WARNING) and not is_known:
             yield finding
-        elif not any(_same(finding, old) for old in in_base):
-            yield replace(finding, message=finding.message.replace("the target asks for", f"{base.package.label} had"))
-    if not any(finding.rule == "os-floor" for finding in findings):
-        yield from _raised_within_tag(case, base)
+
+
+def _emptied_libraries(case: Case, base: Case) -> Iterator[Finding]:
+    kind = case.target.accelerator or ""
+    had_kernels = {_module(binary.path) for binary in base.evidence.own if binary.device.has_kernels_for(kind)}
+    emptied = [b for b in case.evidence.own if _module(b.path) in had_kernels and not b.device.has_kernels_for(kind)]
+    if emptied and kind != "cpu":
+        message = f"this has no {accelerator.NAMES[kind]} kernels, but had them in {base.package.label}"
+        yield accelerator.RULE.error(message, emptied, wanted=kind, found="cpu")
+
+
+def _module(path: str) -> str:
+    """A library's folder and name, without the Python and library versions that change between releases."""
+    *folders, name = path.split("/")
+    return "/".join([*folders[-1:], name.partition(".")[0]])
 
 
 def _same(new: Finding, old: Finding) -> bool:
@@ -58,11 +95,10 @@ def _raised_within_tag(case: Case, base: Case) -> Iterator[Finding]:
     old, new = base.evidence.as_target().glibc, case.evidence.as_target().glibc
     if old and new and new > old:
         before, after = format_version(old), format_version(new)
-        finding = os_floor.RULE.warning(
+        yield os_floor.RULE.warning(
             f"it needs glibc {after} where {base.package.label} needed {before}; its tag allows that",
             [binary for binary in case.evidence.native if binary.glibc and binary.glibc[:2] > old],
             wanted=before,
             found=after,
             remedy="If the files are also used outside pip or conda, build against the older glibc.",
         )
-        yield replace(finding, subject=case.package.label)

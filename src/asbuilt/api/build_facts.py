@@ -206,10 +206,10 @@ def _against(asked: Target, case: "Case", unknown: Mapping[str, str]) -> Iterato
 
 
 def _unknown(case: "Case") -> dict[str, str]:
-    from asbuilt.checks.feature import _why_unknown
+    from asbuilt.checks.feature import why_unknown
 
     evidence, hidden = case.evidence, _why_hidden(case)
-    doubts = {name: _why_unknown(case, name) or hidden for name in FEATURES if name not in evidence.tokens}
+    doubts = {name: why_unknown(case, name) or hidden for name in FEATURES if name not in evidence.tokens}
     if evidence.uses_new_string_abi is False:
         del doubts["cxx11abi"]
     if not evidence.blas:
@@ -254,7 +254,7 @@ def _sources(group: "Group", case: "Case") -> Iterator[str | Path]:
     package = case.package
     yield from (package.source, "/etc/ld.so.cache")
     # Every place where the loader model looked, whether or not a library was there.
-    yield from case.site._resolved
+    yield from case.site.paths_tried
     if package.root:
         names = (*filter(is_worth_reading, package.contents.files), *package.contents.absent)
         yield from (os.path.join(package.root, name) for name in names)

@@ -3,17 +3,20 @@
 import os
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from asbuilt.api.auditing import audit
 from asbuilt.api.fix_writing import Job, write
 from asbuilt.api.inputs import Companion, Group, PathLike, as_list, open_companions, open_groups
-from asbuilt.checks import Case
+from asbuilt.api.waivers import Waivers
+from asbuilt.binary import Binary
+from asbuilt.checks import RULES, Case
 from asbuilt.checks.loader import Site
 from asbuilt.checks.repair import plan_repairs
 from asbuilt.config import Config
 from asbuilt.errors import AsbuiltError, InputError
-from asbuilt.finding import Report, Subject
+from asbuilt.finding import Finding, Report, Severity, Subject
 from asbuilt.package import Form, Package, Progress, Workers
 from asbuilt.package.opening import ARCHIVE_SUFFIXES
 from asbuilt.target import Target
@@ -49,7 +52,7 @@ def fix(
     group, first = groups[0], groups[0].packages[0]
     if first.form is Form.INSTALLED and output is not None:
         raise InputError(path, "an installed package or environment cannot be moved; use --in-place")
-    jobs = list(_plan(group, companions, sysroot))
+    jobs = list(_plan(group, companions, sysroot, Waivers(settings, RULES), asked))
     destination = None if output is None else _destination(first.source, output)
     extra = {"changes": [job.to_json() for job in jobs], "output": None, "dry_run": dry_run}
     if dry_run:
@@ -62,7 +65,9 @@ def fix(
     return replace(report, extra=extra | {"output": os.fspath(result)})
 
 
-def _plan(group: Group, companions: list[Companion], sysroot: PathLike | None) -> Iterator[Job]:
+def _plan(
+    group: Group, companions: list[Companion], sysroot: PathLike | None, waivers: Waivers, asked: Target | None
+) -> Iterator[Job]:
     site = group.site(companions, sysroot)
     for package in group.packages:
         if package.contents.damaged:
@@ -73,10 +78,16 @@ def _plan(group: Group, companions: list[Companion], sysroot: PathLike | None) -
             packages = tuple(changed if other is original else other for other in group.packages)
             return replace(group, packages=packages).site(companions, sysroot)
 
-        for repair in plan_repairs(Case.at(site, package), site_for):
+        case = Case.at(site, package, asked)
+        for repair in plan_repairs(case, site_for, partial(_is_waived, waivers, case)):
             # A link out of a folder leads to a file that is not the folder's to change.
             if not (package.root and (package.root / repair.binary.path).is_symlink()):
                 yield Job(package, repair)
+
+
+def _is_waived(waivers: Waivers, case: Case, rule: str, binary: Binary) -> bool:
+    finding = Finding(rule, Severity.WARNING, "", files=(binary.path,))
+    return waivers.apply([finding], case.package.label, case.target)[0].waived is not None
 
 
 def _destination(source: Path, output: PathLike) -> Path:
@@ -87,6 +98,8 @@ def _destination(source: Path, output: PathLike) -> Path:
         names_folder or (is_archive and not destination.name.lower().endswith(ARCHIVE_SUFFIXES))
     ):
         destination /= source.name
+    if is_archive and not source.is_dir() and _suffix(destination) != _suffix(source):
+        raise InputError(output, f"the result is in the input's format, so its name must end with {_suffix(source)}")
     if destination.resolve().is_relative_to(source.resolve()):
         raise InputError(output, "the output would overwrite the input; use --in-place for that")
     if (
@@ -96,3 +109,7 @@ def _destination(source: Path, output: PathLike) -> Path:
     ):
         raise InputError(output, "it exists already, and is not an empty folder")
     return destination
+
+
+def _suffix(archive: Path) -> str:
+    return next(suffix for suffix in ARCHIVE_SUFFIXES if archive.name.lower().endswith(suffix))

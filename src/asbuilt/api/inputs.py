@@ -10,7 +10,7 @@ from asbuilt.checks.loader import Site, System, lay_out
 from asbuilt.errors import InputError
 from asbuilt.package import Package, Workers, open_package
 from asbuilt.package.environment import Environment, active_environment, enclosing_environment, environment_at
-from asbuilt.package.opening import ARCHIVE_SUFFIXES
+from asbuilt.package.opening import ARCHIVE_SUFFIXES, NothingToRead
 
 PathLike = str | os.PathLike[str]
 Companion = Package | Environment
@@ -46,7 +46,7 @@ def open_groups(name: PathLike | None, python: PathLike | None, workers: Workers
         return [_whole(_active(python), workers)]
     if os.fspath(name) and (environment := environment_at(Path(name))):
         return [_whole(environment, workers)]
-    return [open_group(package, python, workers) for package in _each_package(name)]
+    return _each_package(name, python, workers)
 
 
 def open_group(name: PathLike, python: PathLike | None, workers: Workers) -> Group:
@@ -57,8 +57,13 @@ def open_group(name: PathLike, python: PathLike | None, workers: Workers) -> Gro
     looks_like_file = text.lower().endswith((*ARCHIVE_SUFFIXES, ".so", ".dll", ".dylib", ".pyd"))
     could_be_name = isinstance(name, str) and _DISTRIBUTION_NAME.fullmatch(text) and not looks_like_file
     if os.path.lexists(text) or not could_be_name:
-        package = open_package(Path(name), workers)
-        return Group((package,), enclosing_environment(package.root) if package.root else None)
+        try:
+            package = open_package(Path(name), workers)
+            return Group((package,), enclosing_environment(package.root) if package.root else None)
+        except NothingToRead:
+            # In a checkout, the source folder has the name of the installed package.
+            if not could_be_name or _active(python).find(text) is None:
+                raise
     environment = _active(python)
     distribution = environment.find(text)
     if distribution is None:
@@ -70,7 +75,7 @@ def open_companions(names: Sequence[PathLike], python: PathLike | None, workers:
     def read(name: PathLike) -> list[Companion]:
         if environment := environment_at(Path(name)):
             return [environment]
-        return [open_group(path, python, workers).packages[0] for path in _each_package(name)]
+        return [group.packages[0] for group in _each_package(name, python, workers)]
 
     return [companion for found in workers.map_packages(read, names) for companion in found]
 
@@ -79,12 +84,19 @@ def _active(python: PathLike | None) -> Environment:
     return active_environment(None if python is None else os.fspath(python))
 
 
-def _each_package(name: PathLike) -> Sequence[PathLike]:
-    """An output folder such as dist/, which holds no installed files, stands for the packages in it."""
+def _each_package(name: PathLike, python: PathLike | None, workers: Workers) -> list[Group]:
+    """A folder such as dist/ stands for the packages in it, and for its own binaries if it has any."""
     entries = sorted(Path(name).iterdir()) if os.path.isdir(name) and os.access(name, os.R_OK) else []
-    if any(entry.name in ("lib", "lib64", "bin", "info") or ".so" in entry.suffixes for entry in entries):
-        return [name]
-    return [entry for entry in entries if entry.name.lower().endswith(_PACKAGE_SUFFIXES)] or [name]
+    archives = [entry for entry in entries if entry.name.lower().endswith(_PACKAGE_SUFFIXES)]
+    try:
+        groups = [open_group(name, python, workers)]
+        # Beside binaries, a .tar.bz2 is more likely data than a conda package.
+        archives = [archive for archive in archives if archive.suffix != ".bz2"]
+    except NothingToRead:
+        if not archives:
+            raise
+        groups = []
+    return groups + [open_group(archive, python, workers) for archive in archives]
 
 
 def _whole(environment: Environment, workers: Workers) -> Group:

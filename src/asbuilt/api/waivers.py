@@ -32,7 +32,7 @@ class Waivers:
         for waiver in self._waivers:
             if _is_about(waiver, subject) and self._holds(waiver, target, result):
                 self._in_force.add(waiver)
-                result = [part for finding in result for part in self._split(finding, waiver)]
+                result = [part for finding in result for part in self._split(finding, waiver, target)]
         return result
 
     def unused(self) -> list[Finding]:
@@ -59,10 +59,14 @@ class Waivers:
                 return False
             raise ConfigError(self._place(waiver), str(error)) from None
 
-    def _split(self, finding: Finding, waiver: Waiver) -> Iterator[Finding]:
+    def _split(self, finding: Finding, waiver: Waiver, target: Target) -> Iterator[Finding]:
         """A waiver for some of a finding's files leaves the finding standing for the others."""
         covered = tuple(file for file in finding.files if not waiver.files or _matches(file, waiver.files))
-        if finding.rule != waiver.rule or (waiver.files and not covered):
+        if (
+            finding.rule != waiver.rule
+            or (waiver.files and not covered)
+            or not _is_for_its_gpu(waiver, finding, target)
+        ):
             yield finding
             return
         self._used.add(waiver)
@@ -78,6 +82,24 @@ class Waivers:
 
     def _place(self, waiver: Waiver) -> str:
         return f"{self._config.path}:{waiver.line}" if waiver.line else str(self._config.path)
+
+
+def _is_for_its_gpu(waiver: Waiver, finding: Finding, target: Target) -> bool:
+    """`when = "sm75"` excuses a gap for sm_75, and not one for another GPU of the same target."""
+    gpu = (finding.wanted or "").partition(" ")[0]
+    if finding.rule != "gpu-arch" or waiver.when is None or finding.severity is Severity.UNCHECKED:
+        return True
+    narrowed = replace(
+        target,
+        sass=tuple(arch for arch in target.sass if arch.sass_name == gpu),
+        ptx=tuple(arch for arch in target.ptx if arch.ptx_name == gpu),
+        hip=tuple(name for name in target.hip if name == gpu),
+        gpus=tuple(named for named in target.gpus if named.name == gpu),
+    )
+    try:
+        return waiver.when.holds(narrowed)
+    except AsbuiltError:
+        return True
 
 
 def _is_about(waiver: Waiver, subject: str) -> bool:

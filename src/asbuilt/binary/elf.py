@@ -61,7 +61,7 @@ def _only_code(elf: Elf) -> list[range]:
 
 def read(source: Source, path: str) -> Layout:
     elf = Elf(source)
-    arch = _arch(elf)
+    arch = str(arch_of(source.read(0, 20)))
     # Split debug information keeps the headers of its binary, but none of what they point to.
     hollow = any(section.type == headers.SHT_NOBITS and section.name == ".text" for section in elf.sections)
     loadable = elf.type in (_ET_EXEC, _ET_DYN) and not hollow
@@ -84,13 +84,16 @@ def read(source: Source, path: str) -> Layout:
     return Layout(binary, _extents(elf, ".nv_fatbin"), _extents(elf, "__nv_relfatbin"), _extents(elf, ".hip_fatbin"))
 
 
-def _arch(elf: Elf) -> str:
-    name = _MACHINES.get(elf.machine, f"machine-{elf.machine}")
-    if name == "ppc64" and elf.order == "<":
+def arch_of(head: bytes) -> str | None:
+    """The CPU of an ELF file, from its first 20 bytes."""
+    if not head.startswith(b"\x7fELF") or len(head) < 20:
+        return None
+    is_64_bit, is_little_endian = head[4] == 2, head[5] == 1
+    machine = int.from_bytes(head[18:20], "little" if is_little_endian else "big")
+    name = _MACHINES.get(machine, f"machine-{machine}")
+    if name == "ppc64" and is_little_endian:
         return "ppc64le"
-    if name in ("x86_64", "aarch64", "s390x", "riscv64") and not elf.is_64_bit:
-        return f"{name}-32bit"
-    return name
+    return f"{name}-32bit" if name in ("x86_64", "aarch64", "s390x", "riscv64") and not is_64_bit else name
 
 
 def _extents(elf: Elf, name: str) -> tuple[range, ...]:

@@ -55,6 +55,11 @@ class DeviceCode:
     def accelerators(self) -> frozenset[str]:
         return frozenset("rocm" if fatbin.hip else "cuda" for fatbin in self.fatbins)
 
+    def has_kernels_for(self, accelerator: str) -> bool:
+        """nvcc leaves a fatbin even for a file that holds only host code."""
+        fatbins = (*self.distinct, *self.embedded)
+        return any(fatbin.has_kernels and bool(fatbin.hip) == (accelerator == "rocm") for fatbin in fatbins)
+
     @cached_property
     def sass(self) -> Counter[CudaArch]:
         return Counter(arch for fatbin in self.loadable for arch in fatbin.sass)

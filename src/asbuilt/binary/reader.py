@@ -59,7 +59,7 @@ def read_binary(source: Source, path: str) -> Binary | None:
     try:
         if name in ("cubin", "hsaco"):
             return replace(bare, device=_code_object(source.read(0, _LARGEST_DEVICE_FILE_READ), name))
-        if name not in _HOST_FORMATS:
+        if kind is Kind.DEVICE:
             return _with_contents(Layout(bare), scan(source))
         # pefile and macholib are slow to import, and most audits need neither.
         reader = cast(_Format, import_module(f"asbuilt.binary.{name}"))

@@ -37,8 +37,9 @@ def _uses(case: Case, wanted: str) -> Iterator[Finding]:
     use, binaries = evidence.use_of(wanted) or (None, ())
     other = next((found for found in evidence.accelerators if found != wanted), None)
     if use is Use.DEVICE_CODE:
-        return
-    if use is Use.CALLS:
+        if all(evidence.is_vendored(binary) and binary not in evidence.own for binary in binaries):
+            yield RULE.note(f"its only {name} kernels are those of the libraries that it bundles", binaries)
+    elif use is Use.CALLS:
         libraries = listed(sorted({library for binary in binaries for library in gpu_libraries(binary, wanted)}), 3)
         yield RULE.note(
             f"it holds no {name} kernels of its own, and works through {libraries or 'the runtime'}", binaries
@@ -61,8 +62,11 @@ def _uses(case: Case, wanted: str) -> Iterator[Finding]:
 
 def _no_device_code(case: Case) -> Iterator[Finding]:
     who = case.who_wants("accelerator")
-    for accelerator in case.evidence.accelerators:
-        use, binaries = case.evidence.use_of(accelerator) or (None, ())
+    for accelerator in ("cuda", "rocm"):
+        holding = tuple(b for b in case.package.contents.binaries if accelerator in b.device.accelerators)
+        use, binaries = (Use.DEVICE_CODE, holding) if holding else case.evidence.use_of(accelerator) or (None, ())
+        if use in (None, Use.MAY_OPEN):
+            continue
         name, remedy = NAMES[accelerator], f"Turn {NAMES[accelerator]} off in the build, or name it in the target."
         needs_gpu_torch = any(pytorch.gpu_of_library(n) for binary in binaries for n in binary.linkage.needed)
         what = f"holds {name} device code" if use is Use.DEVICE_CODE else f"links {name}"

@@ -8,7 +8,7 @@ from asbuilt.target import BLAS_NAMES
 
 RULE = Rule("blas")
 
-_SPELLINGS = {
+SPELLINGS = {
     "mkl": "MKL",
     "openblas": "OpenBLAS",
     "accelerate": "vecLib",
@@ -47,6 +47,6 @@ def _mismatch(case: Case, wanted: str, found: tuple[str, ...]) -> Finding:
         [binary for name in found for binary in case.evidence.tokens.get(name, ())],
         wanted=wanted,
         found=" ".join(found) or "none",
-        remedy=f"Build in a clean folder with that library installed. PyTorch takes BLAS={_SPELLINGS[wanted]}, "
+        remedy=f"Build in a clean folder with that library installed. PyTorch takes BLAS={SPELLINGS[wanted]}, "
         "in exactly this letter case, and falls back with only a warning.",
     )

@@ -15,11 +15,11 @@ def check(case: Case) -> Iterator[Finding]:
         remedy = "Download or copy it again. If it comes out the same, the step that wrote it was interrupted."
         yield RULE.error(f"this file is damaged: {cause}", [path], remedy=remedy)
     if contents.absent:
-        message = f"{plural(len(contents.absent), 'library', 'libraries')} that the installer recorded cannot be found"
+        message = f"{plural(len(contents.absent), 'library', 'libraries')} that its record lists cannot be found"
         yield RULE.warning(
-            message, contents.absent, remedy="Reinstall it; removing another package may have taken them."
+            message,
+            contents.absent,
+            remedy="Build or install it again: something removed them.",
         )
     for path, cause in contents.unread.items():
         yield RULE.finding(Severity.UNCHECKED, f"this was not read: {cause}", [path])
-    if not (contents.binaries or contents.damaged or contents.absent):
-        yield RULE.finding(Severity.UNCHECKED, "it holds no binaries, so there was nothing to read")

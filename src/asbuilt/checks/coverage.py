@@ -87,7 +87,7 @@ def _fatbins_to_judge(binary: Binary, accelerator: str, *, is_vendored: bool) ->
     pooled = is_vendored or not device.loadable
     counts = Counter(device.fatbins) if pooled else device.distinct
     fatbins = {fatbin: count for fatbin, count in counts.items() if bool(fatbin.hip) == (accelerator == "rocm")}
-    fatbins = {fatbin: count for fatbin, count in fatbins.items() if fatbin.has_kernels} or fatbins
+    fatbins = {fatbin: count for fatbin, count in fatbins.items() if fatbin.has_kernels}
     if not pooled and fatbins:
         return fatbins
     sass, ptx, hip = ({arch for fatbin in fatbins for arch in getattr(fatbin, kind)} for kind in ("sass", "ptx", "hip"))
@@ -106,11 +106,10 @@ def coverage(case: Case, binary: Binary, demand: Demand) -> Coverage:
 def alternatives(case: Case, accelerator: str) -> list[tuple[Binary, ...]]:
     """The libraries to judge. Of each group one must serve; those of the target's toolkit, if it has them."""
     libraries = case.evidence.device_libraries(accelerator)
-    with_kernels = [b for b in libraries if any(fatbin.has_kernels for fatbin in b.device.fatbins)]
     toolkits, wanted = case.evidence.toolkits(accelerator), case.target.toolkit
     return [
         tuple(b for b in group if wanted and any(version_matches(wanted, v) for v in toolkits.get(b, ()))) or group
-        for group in variant_groups(with_kernels or libraries)
+        for group in variant_groups(libraries)
     ]
 
 

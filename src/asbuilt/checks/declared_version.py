@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from asbuilt.checks.accelerator import NAMES
 from asbuilt.checks.case import Case, Rule
 from asbuilt.checks.coverage import describe_toolkits
-from asbuilt.finding import Finding
+from asbuilt.finding import Finding, Severity
 from asbuilt.package import pytorch
 from asbuilt.package.pytorch import Declared
 from asbuilt.target import parse_version, version_matches
@@ -25,6 +25,8 @@ def check(case: Case) -> Iterator[Finding]:
         if declared := pytorch.declared_version(case.package, attribute):
             findings = list(_judge(case, kind, declared, f"torch.version.{attribute}"))
             yield from findings
+        elif kind in case.evidence.accelerators and case.package.text_ending("torch/__init__.py"):
+            yield RULE.finding(Severity.UNCHECKED, f"torch/version.py does not give `{attribute}` as a plain string")
         header = pytorch.build_string(case.package, "CUDA_VERSION") if kind == "cuda" else None
         if header and header.value and not findings and kind in case.evidence.accelerators:
             yield from _judge(case, kind, header, "CUDA_VERSION in its build settings")

@@ -10,7 +10,7 @@ from asbuilt.target import FEATURES
 
 RULE = Rule("feature")
 
-_SWITCHES = {
+SWITCHES = {
     "onednn": "USE_MKLDNN",
     "acl": "USE_MKLDNN_ACL",
     "cudnn": "USE_CUDNN",
@@ -31,7 +31,7 @@ def check(case: Case) -> Iterator[Finding]:
         token = name if is_wanted else f"no_{name}"
         if not showing and name in _NEED_A_GPU and accelerator.is_missing(case):
             continue
-        if not showing and (why := _why_unknown(case, name)):
+        if not showing and (why := why_unknown(case, name)):
             yield RULE.unchecked(case, token, why, evidence.may_open(name))
         elif is_wanted != bool(showing):
             has = "it is not in the binaries" if is_wanted else f"the binaries have {name}"
@@ -40,12 +40,13 @@ def check(case: Case) -> Iterator[Finding]:
                 showing,
                 wanted=token,
                 found=f"no_{name}" if is_wanted else name,
-                remedy=f"Build with {_SWITCHES[name]}={int(is_wanted)}, or your project's equivalent"
+                remedy=f"Build with {SWITCHES[name]}={int(is_wanted)}, or your project's equivalent"
                 + (", and see in the log that the library was found." if is_wanted and name != "cxx11abi" else "."),
             )
 
 
-def _why_unknown(case: Case, name: str) -> str | None:
+def why_unknown(case: Case, name: str) -> str | None:
+    """Why a feature that does not show may be there all the same."""
     evidence = case.evidence
     if name == "cxx11abi":
         known = evidence.uses_new_string_abi is not None

@@ -83,8 +83,7 @@ def _remedy(demand: Demand) -> str:
 
 def _judge_ptx(case: Case, arch: CudaArch, groups: list[tuple[Binary, ...]]) -> Iterator[Finding]:
     def lacking(binary: Binary) -> float:
-        fatbins = [fatbin for fatbin in binary.device.fatbins if not fatbin.hip]
-        fatbins = [fatbin for fatbin in fatbins if fatbin.has_kernels] or fatbins
+        fatbins = [fatbin for fatbin in binary.device.fatbins if fatbin.has_kernels and not fatbin.hip]
         share = sum(arch not in fatbin.ptx for fatbin in fatbins) / len(fatbins)
         return float(share == 1) if case.evidence.is_vendored(binary) else share
 

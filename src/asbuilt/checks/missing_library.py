@@ -5,15 +5,14 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from asbuilt.checks.case import Case, Rule
-from asbuilt.checks.loader import Loaded, Miss, Role
+from asbuilt.checks.loader import Loaded, Miss
 from asbuilt.checks.loader.supply import Supplier, Supply
+from asbuilt.checks.roles import SEVERITIES, role_of
 from asbuilt.finding import Finding, Severity
 from asbuilt.package.libraries import family_name, vendor_of
-from asbuilt.text import listed, plural
+from asbuilt.text import listed
 
 RULE = Rule("missing-library")
-
-SEVERITIES = {Role.ESSENTIAL: Severity.ERROR, Role.PROGRAM: Severity.WARNING, Role.OPTIONAL: Severity.NOTE}
 
 
 @dataclass
@@ -30,8 +29,8 @@ def check(case: Case) -> Iterator[Finding]:
         for requester, miss, supplier in case.loading.misses(trial.process):
             if supplier.supply is Supply.SYSTEM:
                 continue
-            severity = SEVERITIES[trial.role]
-            if trial.role is not Role.OPTIONAL and supplier.supply is not Supply.NOBODY:
+            severity = SEVERITIES[role_of(case, trial, requester)]
+            if severity is not Severity.NOTE and supplier.supply is not Supply.NOBODY:
                 severity = Severity.UNCHECKED if supplier.supply is Supply.ELSEWHERE else Severity.WARNING
             suppliers.setdefault(miss.name, supplier)
             gaps[severity].setdefault(miss.name, _Gap(miss, requester)).files[case.path_of(requester)] = None
@@ -108,12 +107,12 @@ def _remedy(case: Case, gap: _Gap) -> str:
 
 def _not_given(gaps: dict[str, _Gap], suppliers: dict[str, Supplier]) -> Finding:
     sources = dict.fromkeys(sorted((suppliers[name].name for name in gaps), key=lambda name: " " in name))
-    count = plural(len(gaps), "library", "libraries")
+    names = listed(map(posixpath.basename, gaps), 2)
     return RULE.finding(
         Severity.UNCHECKED,
-        f"{count} should come from what was not given: {listed(sources, 4)}",
+        f"{names} should come from what was not given: {listed(sources, 4)}",
         [file for gap in gaps.values() for file in gap.files],
-        wanted=listed(map(posixpath.basename, gaps), 4),
+        wanted=" ".join(gaps),
         remedy="Pass those packages, or an environment that has them, with --with.",
-        details=tuple(f"{name}: {suppliers[name].name}" for name in gaps) if len(gaps) > 4 else (),
+        details=tuple(f"{name}: {suppliers[name].name}" for name in gaps) if len(gaps) > 2 else (),
     )

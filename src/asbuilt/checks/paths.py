@@ -15,7 +15,7 @@ _SYSTEM = re.compile(
 _BUILD_FOLDER = re.compile(
     r"^/(tmp|var/tmp|private/(tmp|var)|var/folders|dev/shm|__w|io|project|workspace|builds?|github)(/|$)"
     r"|/(runner/work|conda-bld|feedstock_root|build_artifacts|spack-stage[^/]*|pip-(build-env|req-build|install)-[^/]*"
-    r"|_?build([-_.][^/]*)?|cmake-build[^/]*|easybuild_obj|_(h|build)_env[^/]*|CMakeFiles|eb-[a-z0-9_]{6,8})(/|$)",
+    r"|_?build([-_.][^/]*)?|src|cmake-build[^/]*|easybuild_obj|_(h|build)_env[^/]*|CMakeFiles|eb-[a-z0-9_]{6,8})(/|$)",
 )
 # EasyBuild's software/Name/version, Spack's name-version-hash, and the Nix and Guix stores.
 _SOFTWARE_TREE = re.compile(r"/software/(.+/)?[^/]+/v?\d[^/]*/|-[a-z2-7]{32}/|^/(nix|gnu)/store/|^/cvmfs/")
@@ -23,7 +23,7 @@ _INSTALLER_RECORDS = {"easybuild", ".spack"}
 
 
 def is_stubs_folder(entry: str) -> bool:
-    return "stubs" in posixpath.normpath(entry).lower().split("/")
+    return re.search(r"(^|/)stubs(/lib(64)?)?$", posixpath.normpath(entry).lower()) is not None
 
 
 def is_build_folder(path: str) -> bool:

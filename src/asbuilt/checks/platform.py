@@ -28,9 +28,23 @@ def check(case: Case) -> Iterator[Finding]:
         source = f"{claimed.sources['os']} says"
         reported = {finding.files for finding in findings}
         yield from (f for f in _judge(case, claimed.target.os, claimed.arches, source) if f.files not in reported)
+    if not findings:
+        yield from _without_platform(case)
     if claimed.musl and (on_glibc := [binary for binary in case.package.loadable if binary.glibc]):
         message = f"{claimed.sources['musl']} says musl, but it is linked against glibc"
         yield RULE.error(message, on_glibc, wanted="musl", found="glibc", remedy="Build it in a musllinux image.")
+
+
+def _without_platform(case: Case) -> Iterator[Finding]:
+    package, contents = case.package, case.package.contents
+    if not (contents.binaries or contents.damaged or contents.absent):
+        yield RULE.finding(Severity.UNCHECKED, "it holds no binaries, so there was nothing to check")
+    is_for_any = package.metadata is not None and package.metadata.platforms in (("any",), ("noarch",))
+    platforms = {(binary.os, binary.arches) for binary in package.loadable}
+    if is_for_any and len(platforms) == 1 and (modules := [b for b in package.loadable if b.is_python_module]):
+        found = _name(*platforms.pop())
+        message = f"it is packaged for any platform, but its Python modules are for {found}"
+        yield RULE.warning(message, modules, wanted="any", found=found, remedy="Give it a platform tag or subdir.")
 
 
 def _against_target(case: Case, system: str | None, arch: str | None) -> Iterator[Finding]:
@@ -43,12 +57,12 @@ def _against_target(case: Case, system: str | None, arch: str | None) -> Iterato
         found = _name(claimed.target.os, claimed.arches)
         message = f"the target asks for {wanted}, but {claimed.sources['os']} keeps it from being installed there"
         yield RULE.error(message, wanted=wanted, found=found, remedy="Package it under the target's platform tag.")
-    elif not claimed.target.os and not any(binary.arches for binary in case.package.host_binaries):
-        yield RULE.unchecked(case, wanted, "it holds no program or shared library")
+    elif not claimed.target.os and not case.package.for_a_cpu:
+        yield RULE.unchecked(case, wanted, "no binary in it names a CPU")
 
 
 def _judge(case: Case, system: str | None, arches: tuple[str, ...], who: str) -> Iterator[Finding]:
-    binaries = [binary for binary in case.package.host_binaries if binary.arches]
+    binaries = case.package.for_a_cpu
     foreign = [b for b in binaries if system not in (None, b.os) or not set(arches) <= set(b.arches)]
     groups: dict[tuple[Severity, str], list[Binary]] = {}
     for binary in foreign:

@@ -8,13 +8,13 @@ from asbuilt.binary import Binary, Kind
 from asbuilt.checks import paths
 from asbuilt.checks.case import Case
 from asbuilt.checks.exec_stack import asks_for_executable_stack
-from asbuilt.checks.loader import Loaded, Miss, Site
-from asbuilt.checks.loader.site import is_absolute
-from asbuilt.checks.loader.supply import Supply
+from asbuilt.checks.loader import File, Loaded, Miss, Site
+from asbuilt.checks.loader.search import expand
 from asbuilt.checks.rpath_leak import leaked_entries
 from asbuilt.checks.rpath_stub import stub_entries
 from asbuilt.checks.stub_library import is_stub
 from asbuilt.package import Package, disk
+from asbuilt.package.libraries import family_name
 
 
 @dataclass(frozen=True)
@@ -41,10 +41,17 @@ class Repair:
         return tuple(entry for entry in entries if entry not in self.removed)
 
 
-def plan_repairs(case: Case, site_for: Callable[[Package], Site]) -> list[Repair]:
+def plan_repairs(
+    case: Case, site_for: Callable[[Package], Site], is_waived: Callable[[str, Binary], bool]
+) -> list[Repair]:
     """`site_for` lays out a changed copy of the package, in which the loader tries the result."""
     binaries = [binary for binary in case.package.loadable if binary.format == "elf"]
-    doomed = {b.path: list(dict.fromkeys(stub_entries(b) + leaked_entries(case, b))) for b in binaries}
+    doomed: dict[str, list[str]] = {}
+    for binary in binaries:
+        faults = {"rpath-stub": stub_entries(case, binary), "rpath-leak": leaked_entries(case, binary)}
+        entries = (entry for rule in faults if faults[rule] and not is_waived(rule, binary) for entry in faults[rule])
+        doomed[binary.path] = list(dict.fromkeys(entries))
+    stacks = [binary for binary in binaries if _needs_clearing(binary) and not is_waived("exec-stack", binary)]
     kept: dict[str, dict[str, str]] = {binary.path: {} for binary in binaries}
     # A library that one restored entry brings in may itself need another.
     while any(doomed.values()):
@@ -55,7 +62,7 @@ def plan_repairs(case: Case, site_for: Callable[[Package], Site]) -> list[Repair
             doomed[path] = [other for other in doomed[path] if other != entry]
         if not needed:
             break
-    repairs = [Repair(b, tuple(doomed[b.path]), tuple(kept[b.path].items()), _needs_clearing(b)) for b in binaries]
+    repairs = [Repair(b, tuple(doomed[b.path]), tuple(kept[b.path].items()), b in stacks) for b in binaries]
     return [repair for repair in repairs if repair.changes_file or repair.kept]
 
 
@@ -78,30 +85,56 @@ def _without(package: Package, doomed: dict[str, list[str]]) -> Package:
 
 
 def _needed_entries(case: Case, doomed: dict[str, list[str]]) -> Iterator[tuple[str, str, str]]:
-    """For each library that is missing without them: the binary, its entry that would supply it, and the library."""
+    """For each library that would be lost or swapped without them: the binary, its entry, and the library."""
     for trial in case.loading.trials:
         for requester in trial.process:
-            for miss in requester.misses:
-                supplier = case.loading.suppliers.of(miss, requester)
-                is_covered = supplier.supply is Supply.SYSTEM or (
-                    supplier.supply is Supply.ELSEWHERE and supplier.is_sure
-                )
-                if not is_covered and (holder := _entry_for(case, miss, requester, doomed)):
-                    yield *holder, miss.name
+            for name, instead in requester.needs.items():
+                if not _is_meant_to_take_over(case, name, instead) and (
+                    holder := _entry_for(case, name, instead, requester, doomed)
+                ):
+                    yield *holder, name
 
 
-def _entry_for(case: Case, miss: Miss, requester: Loaded, doomed: dict[str, list[str]]) -> tuple[str, str] | None:
+def _is_meant_to_take_over(case: Case, name: str, instead: Loaded | Miss) -> bool:
+    """A package's copy is, and so is what `import torch` loads. The system's may be another version."""
+    if isinstance(instead, Loaded) and instead.file.owner and instead.reason != "LD_LIBRARY_PATH":
+        return True
+    return family_name(name) == "torch" and case.loading.neighbours.imports_torch
+
+
+def _entry_for(
+    case: Case, name: str, instead: Loaded | Miss, requester: Loaded, doomed: dict[str, list[str]]
+) -> tuple[str, str] | None:
+    holders = requester.chain if requester.binary.linkage.runpath is None else [requester]
     candidates = [
-        (holder.binary.path, entry, case.site.system.inside(entry) if case.site.system else entry)
-        for holder in filter(case.loading.is_own, requester.chain)
+        (holder, entry, folder)
+        for holder in filter(case.loading.is_own, holders)
         for entry in doomed.get(holder.binary.path, ())
-        if is_absolute(entry) and not paths.is_stubs_folder(entry)
+        for folder in expand(entry, holder, case.site)
+        if not any(_is_stub(_library_at(case, f"{folder}/{other}")) for other in holder.binary.linkage.needed)
     ]
-    for path, entry, folder in candidates:
-        if os.path.isfile(location := f"{folder}/{miss.name}"):
-            library = disk.read_file(location, location).binary
-            if library and not is_stub(library, os.path.realpath(location)):
-                return path, entry
+    is_reliable = isinstance(instead, Loaded) and instead.reason != "LD_LIBRARY_PATH"
+    for holder, entry, folder in candidates:
+        library = _library_at(case, f"{folder}/{name}")
+        is_same = is_reliable and isinstance(instead, Loaded) and library and library.path == instead.file.path
+        if library and not _is_stub(library) and not is_same:
+            return holder.binary.path, entry
+    if isinstance(instead, Loaded) or case.loading.suppliers.of(instead, requester).is_sure:
+        return None
     # A folder that this machine lacks may well hold the library where the package is used.
-    absent = (c for c in candidates if not os.path.isdir(c[2]) and not paths.is_build_folder(c[1]))
-    return next(((path, entry) for path, entry, _ in absent), None)
+    for holder, entry, folder in candidates:
+        if not (os.path.isdir(folder) or paths.is_build_folder(entry) or paths.is_stubs_folder(entry)):
+            return holder.binary.path, entry
+    return None
+
+
+def _library_at(case: Case, path: str) -> File | None:
+    """In the package, or on this machine, which an archive's own site does not show."""
+    file = case.site.open(path)
+    if file is None and os.path.isfile(path):
+        file = File(os.path.realpath(path), disk.read_file(path, path).binary)
+    return file if file and file.binary else None
+
+
+def _is_stub(file: File | None) -> bool:
+    return file is not None and file.binary is not None and is_stub(file.binary, file.path)

@@ -7,7 +7,10 @@ from asbuilt.checks import paths
 from asbuilt.checks.case import Case, Rule
 from asbuilt.checks.loader import Loaded
 from asbuilt.checks.loader.search import expand
+from asbuilt.checks.loader.site import is_absolute
+from asbuilt.checks.stub_library import is_stub
 from asbuilt.finding import Finding, Severity
+from asbuilt.package.libraries import vendor_of
 
 RULE = Rule("rpath-stub")
 
@@ -19,15 +22,22 @@ _REMEDY = (
 _DRIVER_LIBRARIES = ("libcuda.so.1", "libnvidia-ml.so.1")
 
 
-def stub_entries(binary: Binary) -> list[str]:
-    return list(filter(paths.is_stubs_folder, binary.linkage.search_path))
+def stub_entries(case: Case, binary: Binary) -> list[str]:
+    """A folder with another name counts if it is outside the package and does supply a stub."""
+    return [
+        entry
+        for entry in binary.linkage.search_path
+        if paths.is_stubs_folder(entry) or (is_absolute(entry) and leads_to_stub(case, binary, entry))
+    ]
 
 
 def check(case: Case) -> Iterator[Finding]:
     groups: dict[Severity, dict[Binary, list[str]]] = {}
     for binary in case.package.loadable:
-        if entries := stub_entries(binary):
-            severity = Severity.ERROR if _leads_to_stub(case, binary, entries) else Severity.WARNING
+        if entries := stub_entries(case, binary):
+            severity = (
+                Severity.ERROR if any(leads_to_stub(case, binary, entry) for entry in entries) else Severity.WARNING
+            )
             groups.setdefault(severity, {})[binary] = entries
     for severity, members in groups.items():
         found = ", ".join(dict.fromkeys(entry for entries in members.values() for entry in entries))
@@ -37,8 +47,9 @@ def check(case: Case) -> Iterator[Finding]:
         yield RULE.finding(severity, f"its search path {effect}", members, found=found, remedy=_REMEDY)
 
 
-def _leads_to_stub(case: Case, binary: Binary, entries: list[str]) -> bool:
-    file = case.site.file_of(case.package, binary)
-    folders = [folder for entry in entries for folder in expand(entry, Loaded(file, binary, file.path), case.site)]
+def leads_to_stub(case: Case, binary: Binary, entry: str) -> bool:
+    own = case.site.file_of(case.package, binary)
+    folders = expand(entry, Loaded(own, binary, own.path), case.site)
     names = (*binary.linkage.needed, *(_DRIVER_LIBRARIES if "opens cuda" in binary.markers else ()))
-    return any(case.site.open(f"{folder}/{name}") for folder in folders for name in names)
+    files = (case.site.open(f"{folder}/{name}") for folder in folders for name in filter(vendor_of, names))
+    return any(file and file.binary and is_stub(file.binary, file.path) for file in files)

@@ -9,8 +9,9 @@ from asbuilt.checks import mangling
 from asbuilt.checks.case import Case, Rule
 from asbuilt.checks.loader import Loaded, Role, Trial
 from asbuilt.checks.loader.binding import Unbound
-from asbuilt.checks.missing_library import SEVERITIES
+from asbuilt.checks.roles import SEVERITIES, role_of
 from asbuilt.finding import Finding, Severity
+from asbuilt.package.libraries import family_name
 from asbuilt.package.metadata import CONDA
 from asbuilt.text import plural
 
@@ -40,9 +41,9 @@ def check(case: Case) -> Iterator[Finding]:
     for trial in case.loading.trials:
         for loaded, unbound in case.loading.unbound(trial):
             elsewhere = None if unbound.expected_in else definer(unbound.symbol)
-            severity = _severity(case, trial, unbound, elsewhere)
+            severity = _severity(case, trial, role_of(case, trial, loaded), unbound, elsewhere)
             if severity is not None:
-                cause = _cause(case, trial, unbound, elsewhere, severity)
+                cause = _cause(case, trial, loaded, unbound, elsewhere, severity)
                 group = groups.setdefault(cause, {}).setdefault(severity, _Group())
                 group.files[case.path_of(loaded)] = group.symbols[unbound.symbol] = None
     for cause, by_severity in _merged(groups).items():
@@ -83,12 +84,12 @@ def _definer(case: Case, symbol: Import) -> Binary | None:
     return next((binary for binary in candidates if not binary.linkage.symbols.without_defined([symbol])), None)
 
 
-def _severity(case: Case, trial: Trial, unbound: Unbound, elsewhere: Binary | None) -> Severity | None:
+def _severity(case: Case, trial: Trial, role: Role, unbound: Unbound, elsewhere: Binary | None) -> Severity | None:
     """None for a symbol that whoever loads the binary is meant to supply."""
     loading, root = case.loading, trial.root.binary
     if unbound.expected_in:
-        return Severity.WARNING if trial.role is Role.OPTIONAL else SEVERITIES[trial.role]
-    if trial.role is Role.OPTIONAL:
+        return Severity.WARNING if role is Role.OPTIONAL else SEVERITIES[role]
+    if role is Role.OPTIONAL:
         return None
     if unbound.family and not case.site.is_whole_environment and loading.suppliers.absent_shipper_of(unbound.family):
         return Severity.UNCHECKED
@@ -99,16 +100,19 @@ def _severity(case: Case, trial: Trial, unbound: Unbound, elsewhere: Binary | No
             return None
         if case.package.metadata:
             return Severity.WARNING
-    # conda also packages plug-ins for programs of other packages.
-    if case.package.ecosystem == CONDA and root.kind is Kind.LIBRARY and not root.is_python_module:
-        return SEVERITIES[trial.role] if unbound.family else Severity.WARNING
-    return SEVERITIES[trial.role]
+    # conda also packages plug-ins for the programs of other packages, in folders of their own.
+    is_plug_in = root.kind is Kind.LIBRARY and not root.is_python_module and not root.path.startswith("lib/lib")
+    if case.package.ecosystem == CONDA and is_plug_in and not unbound.family:
+        return Severity.WARNING
+    return SEVERITIES[role]
 
 
-def _cause(case: Case, trial: Trial, unbound: Unbound, elsewhere: Binary | None, severity: Severity) -> _Cause:
+def _cause(
+    case: Case, trial: Trial, loaded: Loaded, unbound: Unbound, elsewhere: Binary | None, severity: Severity
+) -> _Cause:
     provider, family = unbound.expected_in, unbound.family.name if unbound.family else None
     twin = _with_other_string_abi(unbound.symbol, trial)
-    provider = twin or provider
+    provider = twin or provider or (None if elsewhere else _likeliest_provider(case, loaded, family))
     if provider is None:
         if severity is Severity.UNCHECKED:
             return _Cause("in no library that it links", f"{family} was not given", "Pass it with --with.")
@@ -116,7 +120,7 @@ def _cause(case: Case, trial: Trial, unbound: Unbound, elsewhere: Binary | None,
             why = "it loads only after that library was opened with RTLD_GLOBAL"
             return _Cause(f"in {elsewhere.name}, which it does not link", why, f"Link it against {elsewhere.name}.")
         why = "a library or source file was left out of the link, or one of its libraries is another version"
-        return _Cause("defined nowhere", why, "Link with -Wl,--no-undefined to see this at build time.")
+        return _Cause("defined nowhere", why, "Add what defines it to the link.")
     owner = provider.file.owner
     name = owner.label if owner and owner.package is not case.package else case.path_of(provider)
     culprit = f"missing from {name}"
@@ -141,6 +145,15 @@ def _cause(case: Case, trial: Trial, unbound: Unbound, elsewhere: Binary | None,
         return _Cause(culprit, f"that {library} is too old", remedy)
     remedy = f"Install the version of {provider.file.name} that it was built against, or rebuild it."
     return _Cause(culprit, f"it was built against another version of {provider.file.name}", remedy)
+
+
+def _likeliest_provider(case: Case, loaded: Loaded, family: str | None) -> Loaded | None:
+    """The PyTorch that was imported, or the only other package that the binary links."""
+    if family:
+        return next((member for member in case.loading.torch if family_name(member.file.name) == family), None)
+    needs = [need for need in loaded.needs.values() if isinstance(need, Loaded) and not family_name(need.file.name)]
+    owners = {need.file.owner for need in needs}
+    return needs[0] if len(owners) == 1 and needs[0].file.owner and not case.loading.is_own(needs[0]) else None
 
 
 def _with_other_string_abi(symbol: Import, trial: Trial) -> Loaded | None:

@@ -2,7 +2,7 @@
 
 import click
 
-from asbuilt.cli import options, output
+from asbuilt.cli import guard_options, options, output
 
 
 @click.command("audit")
@@ -10,6 +10,7 @@ from asbuilt.cli import options, output
 @options.target
 @options.with_
 @click.option("--base", metavar="PATH", help="The previous release, whose build then is the target.")
+@click.option("--conda", is_flag=True, help="Inside a conda build: audit PKG_NAME against the variant.")
 @options.python
 @options.sysroot
 @options.config
@@ -21,6 +22,7 @@ def command(
     target: str | None,
     with_: tuple[str, ...],
     base: str | None,
+    conda: bool,
     python: str | None,
     sysroot: str | None,
     config_path: str | None,
@@ -41,7 +43,8 @@ def command(
     with output.progress_bar() as progress:
         report = audit(
             paths,
-            target,
+            guard_options.given_target(target, conda, config),
+            conda=conda,
             with_=with_,
             base=base,
             python=python,

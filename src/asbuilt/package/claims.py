@@ -33,7 +33,7 @@ class Claims:
 
 
 def claims_of(package: Package) -> Claims:
-    record = package.metadata
+    record = package.metadata or package.inner_metadata
     said = [*_platform(record), *_naming(record)] if record else []
     named_gpu = next((value for name, value, _ in said if name == "accelerator"), None)
     said += _pytorch(package, named_gpu)

@@ -11,7 +11,8 @@ _TOKEN = re.compile(
     | "(?P<quoted>(?:[^"\\]|\\.)*)" | (?P<bracket>[()]) | (?P<bare>[^\s()"\#]+)""",
     re.VERBOSE | re.DOTALL,
 )
-_ASSIGNING = {"set", "set_and_check", "list", "set_property", "set_target_properties", "include"}
+_ASSIGNING = {"set", "set_and_check", "list", "set_property", "set_target_properties", "include", "include_directories"}
+_ASSIGNING |= {"link_directories", "target_include_directories", "target_link_directories", "target_link_libraries"}
 _PATH = re.compile(r"(?:^|;|-[IL]|(?<=[A-Z_>]):)((?:/|[A-Za-z]:[/\\])[^;>]*)")
 _ROOTS = re.compile(r"/(include|lib|lib64|bin|share)(/|$)")
 _IMPORT_PREFIX = "${_IMPORT_PREFIX}/"

@@ -15,7 +15,7 @@ _TEXT_AND_PICTURE_SUFFIXES = """
 """
 _NEVER_BINARY = tuple(_TEXT_AND_PICTURE_SUFFIXES.split())
 _READ_AS_TEXT = re.compile(
-    r"""\.dist-info/(METADATA|WHEEL)$
+    r"""\.dist-info/(METADATA|WHEEL|RECORD)$
     | ^info/(index\.json|paths\.json|has_prefix)$
     # Python files near the top of a package, where libraries are loaded by hand.
     | (^|site-packages/)([^/]+/){0,2}\w*(init|load|extension)\w*\.py$
@@ -24,7 +24,7 @@ _READ_AS_TEXT = re.compile(
     | (^|/)include/(ATen/Config|ATen/cuda/CUDAConfig|caffe2/core/macros)\.h$""",
     re.VERBOSE,
 )
-_TEXT_ENDINGS = ("METADATA", "WHEEL", ".json", "has_prefix", ".py", "Config.h", "macros.h")
+_TEXT_ENDINGS = ("METADATA", "WHEEL", "RECORD", ".json", "has_prefix", ".py", "Config.h", "macros.h")
 _LIBRARY_NAME = re.compile(r"(^|/)(?!\._)[^/]+\.(so(\.\d+)*|dll|pyd|dylib)$", re.IGNORECASE)
 _LINKER_SCRIPT = re.compile(rb"\b(GROUP|INPUT|OUTPUT_FORMAT)\s*\(|GNU ld script")
 _LARGEST_TEXT = 64 << 20

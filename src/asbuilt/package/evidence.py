@@ -62,24 +62,28 @@ class Evidence:
         if not pytorch.is_pytorch(self.package):
             # An extension loads PyTorch's kernels whether or not its own were built.
             handed_to = [binary for binary in reached if family_name(binary.name) != "torch"]
-        for candidates in (self.own, handed_to, self.package.code):
-            if found := tuple(binary for binary in candidates if accelerator in binary.device.accelerators):
+        for candidates in (self.own, handed_to, self.package.code if self._uses_what_it_bundles(accelerator) else ()):
+            if found := tuple(binary for binary in candidates if binary.device.has_kernels_for(accelerator)):
                 return found
         return ()
+
+    def _uses_what_it_bundles(self, accelerator: str) -> bool:
+        return "nvcc" in self.package.file_names or any(gpu_libraries(binary, accelerator) for binary in self.own)
 
     def use_of(self, accelerator: str) -> tuple[Use, tuple[Binary, ...]] | None:
         """The strongest sign that it uses an accelerator, and the binaries that show it."""
         if libraries := self.device_libraries(accelerator):
             return Use.DEVICE_CODE, libraries
-        if static := tuple(b for b in self.package.contents.binaries if accelerator in b.device.accelerators):
+        unlinked = [binary for binary in self.package.contents.binaries if not binary.is_loadable]
+        if static := tuple(binary for binary in unlinked if binary.device.has_kernels_for(accelerator)):
             return Use.DEVICE_CODE, static
-        if callers := tuple(binary for binary in self.package.loadable if _calls(binary, accelerator)):
+        if callers := tuple(binary for binary in self.own if _calls(binary, accelerator)):
             return Use.CALLS, callers
         if pytorch.is_pytorch(self.package):
             return None
         naming = tuple(
             binary
-            for binary in self.package.code
+            for binary in self.own
             if f"opens {accelerator}" in binary.markers or gpu_libraries(binary, accelerator)
         )
         return (Use.MAY_OPEN, naming) if naming else None
@@ -182,10 +186,9 @@ class Evidence:
     def platform(self) -> tuple[str | None, tuple[str, ...]]:
         """The system and CPUs that most of its bytes are for."""
         sizes: dict[tuple[str | None, tuple[str, ...]], int] = {}
-        for binary in self.package.host_binaries:
-            if binary.arches:
-                key = binary.os, binary.arches
-                sizes[key] = sizes.get(key, 0) + binary.size
+        for binary in self.package.for_a_cpu:
+            key = binary.os, binary.arches
+            sizes[key] = sizes.get(key, 0) + binary.size
         return max(sizes, key=lambda key: sizes[key], default=(None, ()))
 
     @cached_property
@@ -223,7 +226,7 @@ def gpu_libraries(binary: Binary, accelerator: str) -> list[str]:
 
 
 def _calls(binary: Binary, accelerator: str) -> bool:
-    if accelerator == "cuda" and "cudart" in binary.markers:
+    if accelerator in binary.device.accelerators or (accelerator == "cuda" and "cudart" in binary.markers):
         return True
     if not gpu_libraries(binary, accelerator):
         return False

@@ -24,10 +24,18 @@ class Family:
         return pattern is not None and _compiled(pattern).fullmatch(package) is not None
 
 
+_CUDA_PARTS = (
+    "bindings|cccl|compat|compiler|core|crt|cudart|cuobjdump|cupti|driver|gdb|libraries|nvcc|nvdisasm|nvml|nvprof|nvrtc"
+    "|nvtx|nvvm|opencl|pathfinder|python|runtime|sanitizer|toolkit|tools|version"
+)
+_CUDA_LIBRARIES = (
+    "cu(blas|dnn|dss|fft|file|rand|solver|sparse|sparselt|tensor)|npp|nv(jpeg|jitlink|shmem|comp|fatbin)|nccl|tensorrt"
+)
+_SUBPACKAGE = r"(\d+)?(-(dev|static|impl|tools|api|libs|bindings|linux|win|64|aarch64|cu\d+))*"
 _VENDOR_PACKAGES = {
-    "cuda": r"nvidia-.*|cuda-.*|cudatoolkit.*|cudnn|nccl|tensorrt.*|(lib)?(cu(blas|dnn|dss|fft|file|rand|solver|sparse"
-    r"|tensor)|npp|nv(jpeg|jitlink|shmem|comp|fatbin)).*",
-    "rocm": r"rocm.*|hip.*|roc(blas|fft|rand|solver|sparse).*|miopen.*|rccl",
+    "cuda": f"nvidia-.*|(cuda-({_CUDA_PARTS})|cudatoolkit|(lib)?({_CUDA_LIBRARIES})){_SUBPACKAGE}",
+    "rocm": r"rocm(-(sdk|core|comgr|smi|device-libs|llvm).*)?|hip(-runtime-amd)?|(hip|roc)(blas|fft|rand|solver|sparse)"
+    r"(lt)?|miopen(-hip)?|rccl",
 }
 _compiled = cache(re.compile)
 
@@ -46,6 +54,8 @@ def stem_of(name: str) -> str:
 
 @cache
 def family_of(name: str) -> Family | None:
+    if re.search(r"\.(cpython-|pypy|abi3\.)|\.pyd$", name):  # a Python module may be named for what it wraps
+        return None
     stem = stem_of(name)
     return next((family for family in families() if _compiled(family.stem).fullmatch(stem)), None)
 

@@ -11,6 +11,7 @@ from typing import Any
 from asbuilt.errors import InputError
 
 PIP, CONDA = "pip", "conda"
+_MARKER_SYSTEMS = {"win": "windows", "linux": "linux", "darwin": "macos"}
 _DEFAULT_PLACEHOLDER = "/opt/anaconda1anaconda2anaconda3"
 
 
@@ -24,6 +25,8 @@ class Dependency:
     name: str
     spec: str = ""  # for conda, the version and then the build string
     optional: bool = False
+    # The one system that its marker confines it to.
+    only_on: str | None = None
 
 
 @dataclass(frozen=True)
@@ -74,7 +77,9 @@ def _headers(text: str) -> dict[str, list[str]]:
 def _requirement(line: str) -> Dependency | None:
     requirement, _, marker = line.partition(";")
     parts = re.match(r"([\w.-]+)\s*(?:\[[^\]]*\])?\s*(.*)", requirement)
-    return Dependency(normal_name(parts[1]), parts[2].strip("() "), "extra" in marker) if parts else None
+    system = re.search(r"""(?:sys_platform|platform_system)\s*==\s*["'](win|linux|darwin)""", marker.lower())
+    only_on = _MARKER_SYSTEMS[system[1]] if system and " or " not in marker else None
+    return Dependency(normal_name(parts[1]), parts[2].strip("() "), "extra" in marker, only_on) if parts else None
 
 
 def load_record(text: str, source: object, name: str) -> dict[str, Any]:

@@ -27,6 +27,8 @@ class Package:
     metadata: Metadata | None = None
     # The folder that its paths start from. None for an archive, which is installed nowhere yet.
     root: Path | None = None
+    # The record of the one distribution inside a prefix or an archive. It makes claims, but places no files.
+    inner_metadata: Metadata | None = None
 
     @property
     def label(self) -> str:
@@ -47,6 +49,11 @@ class Package:
     @cached_property
     def host_binaries(self) -> tuple[Binary, ...]:
         return tuple(binary for binary in self.contents.binaries if binary.is_host_code)
+
+    @cached_property
+    def for_a_cpu(self) -> tuple[Binary, ...]:
+        """The binaries that tell its platform. Static libraries do only where there is nothing else."""
+        return tuple(binary for binary in self.host_binaries or self.contents.binaries if binary.arches)
 
     @cached_property
     def loadable(self) -> tuple[Binary, ...]:

@@ -1,6 +1,5 @@
 """Open a path as a package, going by what it holds and not by what it is called."""
 
-import re
 import stat
 from dataclasses import replace
 from pathlib import Path
@@ -16,8 +15,11 @@ from asbuilt.package.tar_stream import is_tar
 from asbuilt.package.workers import Workers
 
 ARCHIVE_SUFFIXES = (".whl", ".conda", ".tar.bz2", ".tar.gz", ".tgz", ".tar.xz", ".tar.zst", ".tar", ".zip")
-_WHEEL_METADATA = re.compile(r"[^/]+\.dist-info/METADATA")
 _CONDA_INDEX = "info/index.json"
+
+
+class NothingToRead(InputError):
+    pass
 
 
 def open_package(path: Path, workers: Workers) -> Package:
@@ -27,7 +29,7 @@ def open_package(path: Path, workers: Workers) -> Package:
         raise InputError(path, (error.strerror or str(error)).lower()) from None
     found = package.contents
     if not (found.binaries or found.damaged or package.metadata):
-        raise InputError(path, _why_nothing(found))
+        raise NothingToRead(path, _why_nothing(found))
     return package
 
 
@@ -80,13 +82,31 @@ def _with_metadata(package: Package) -> Package:
         return replace(package, form=form, metadata=record, contents=_without_info(found))
     if package.form is Form.CONDA:
         raise InputError(source, f"it has no {_CONDA_INDEX}")
-    records = [path for path in found.texts if _WHEEL_METADATA.fullmatch(path)]
-    if len(records) == 1:
-        wheel = found.texts.get(records[0].removesuffix("METADATA") + "WHEEL", "")
-        record = metadata.wheel_metadata(found.texts[records[0]], wheel, source)
-        form = Form.WHEEL if package.root is None else package.form
-        package = replace(package, form=form, metadata=record)
+    nested = [path for path in found.texts if path.endswith(".dist-info/METADATA")]
+    records = [path for path in nested if path.count("/") == 1]
+    if len(records or nested) == 1:
+        folder = (records or nested)[0].removesuffix("METADATA")
+        record = metadata.wheel_metadata(
+            found.texts[folder + "METADATA"], found.texts.get(folder + "WHEEL", ""), source
+        )
+        if records:
+            found = replace(found, absent=_lost_libraries(found, folder + "RECORD"))
+            form = Form.WHEEL if package.root is None else package.form
+            package = replace(package, form=form, metadata=record, contents=found)
+        elif _has_binaries_beside(found, folder):
+            package = replace(package, inner_metadata=record)
     return _with_file_name(package) if source.suffix.lower() == ".whl" and package.root is None else package
+
+
+def _lost_libraries(found: Contents, record: str) -> tuple[str, ...]:
+    listed = {line.partition(",")[0] for line in found.texts.get(record, "").split("\n")}
+    return tuple(sorted(name for name in listed - found.files if members.is_library_name(name) and name[0] != "."))
+
+
+def _has_binaries_beside(found: Contents, record_folder: str) -> bool:
+    """A distribution that another program merely carries along has none of the binaries."""
+    site_folder = record_folder.rstrip("/").rpartition("/")[0]
+    return any(binary.path.startswith(f"{site_folder}/") for binary in found.binaries)
 
 
 def _with_file_name(package: Package) -> Package:

@@ -46,7 +46,7 @@ class Loading:
         self.package = package
         self.site = site
         self.neighbours = Neighbours(package, site)
-        self.suppliers = Suppliers(package, claims, site, imports_torch=self.neighbours.imports_torch)
+        self.suppliers = Suppliers(package, claims, site, self.neighbours)
         self._searches = {name: search(site, self.neighbours) for name, search in SEARCHES.items()}
         self._binder = Binder()
         self.torch = self._import_torch() if self.neighbours.imports_torch else []
@@ -66,7 +66,7 @@ class Loading:
         return next((self._load(file) for file in files if file and file.binary and file.binary.is_loadable), [])
 
     def _import_torch(self) -> list[Loaded]:
-        return self._torch_library("libtorch_python.so", "libtorch_python.dylib", "torch_python.dll")
+        return self._torch_library("libtorch_python.so", "libtorch_python.dylib", "torch_python.dll", "libc10.so")
 
     @cached_property
     def _global_scope(self) -> list[Loaded]:
@@ -99,7 +99,7 @@ class Loading:
         only_programs = all(binary.kind is Kind.PROGRAM for binary in processes) and self.package.metadata is None
         roles = {}
         for group in variant_groups(processes):
-            one_loads = len(group) > 1 and any(not any(self._gaps(processes[binary])) for binary in group)
+            one_loads = len(group) > 1 and any(self.loads(processes[binary]) for binary in group)
             for binary in group:
                 if self.package.form is not Form.BINARY and (one_loads or knowledge.is_plug_in(binary.path)):
                     roles[binary] = Role.OPTIONAL
@@ -108,8 +108,12 @@ class Loading:
                     roles[binary] = Role.PROGRAM if is_bundled else Role.ESSENTIAL
         return roles
 
-    def _gaps(self, process: list[Loaded]) -> Iterator[Miss]:
-        return (miss for _, miss, supplier in self.misses(process) if supplier.supply is Supply.NOBODY)
+    def loads(self, process: list[Loaded]) -> bool:
+        return not any(supplier.supply is Supply.NOBODY for _, _, supplier in self.misses(process))
+
+    @cached_property
+    def essential(self) -> frozenset[Binary]:
+        return frozenset(loaded.binary for t in self.trials if t.role is Role.ESSENTIAL for loaded in t.process)
 
     def is_own(self, loaded: Loaded) -> bool:
         return loaded.file.owner is not None and loaded.file.owner.package is self.package
@@ -167,7 +171,7 @@ class Loading:
             family or family_name(loaded.file.name) == "torch" or pytorch.is_pytorch(self.package)
         ):
             return False
-        return self.suppliers.of(miss, loaded).supply is Supply.ELSEWHERE
+        return self.suppliers.of(miss, loaded).supply is not Supply.SYSTEM
 
 
 def _is_of_interest(file: File) -> bool:

@@ -78,7 +78,7 @@ class Neighbours:
         if owner.package is self._package and ".data/data/" in requester.binary.path:
             return "the prefix's lib folder, which its users search"
         if owner.package is self._package:
-            beside = self.loads_by_hand and folder == posixpath.dirname(requester.path)
+            beside = self.imports_torch and self.loads_by_hand and folder == posixpath.dirname(requester.path)
             return "loaded by the package's Python code" if beside or self.names(name) else None
         if self.names(name) or (top.isidentifier() and self._imports(top) and owner.key in self._declared):
             return f"loaded by importing {owner.label}"

@@ -182,6 +182,11 @@ class Site:
             self._resolved[path] = self._walk(path)
         return self._resolved[path]
 
+    @property
+    def paths_tried(self) -> list[str]:
+        """Every path asked for so far: a result holds for as long as these stay as they are."""
+        return list(self._resolved)
+
     def _walk(self, path: str) -> str | None:
         current, *rest = path.split("/")
         pending, links = rest[::-1], 0

@@ -8,6 +8,7 @@ from functools import cached_property
 
 from asbuilt.binary import Kind
 from asbuilt.checks.loader import knowledge
+from asbuilt.checks.loader.neighbours import Neighbours
 from asbuilt.checks.loader.process import Loaded, Miss
 from asbuilt.checks.loader.site import Site
 from asbuilt.package import Dependency, Package, pytorch
@@ -35,15 +36,16 @@ class Supplier:
 
     @property
     def is_sure(self) -> bool:
-        return self.name != _SOME_DEPENDENCY
+        """Whether the library will be there, whatever the binary's search path says."""
+        return self.supply is Supply.SYSTEM or (self.supply is Supply.ELSEWHERE and self.name != _SOME_DEPENDENCY)
 
 
 class Suppliers:
-    def __init__(self, package: Package, claims: Claims, site: Site, *, imports_torch: bool) -> None:
+    def __init__(self, package: Package, claims: Claims, site: Site, neighbours: Neighbours) -> None:
         self._package = package
         self._claims = claims
         self._site = site
-        self._imports_torch = imports_torch
+        self._neighbours = neighbours
         self._has_libc: dict[str, bool] = {}
 
     def of(self, miss: Miss, requester: Loaded) -> Supplier:
@@ -53,13 +55,19 @@ class Suppliers:
         if family and family.name == "driver":
             return Supplier(Supply.SYSTEM)
         sees_system = self.sees_system(requester)
-        if not sees_system and knowledge.system_supplies(binary.os, miss.name):
+        # conda ships its own zlib and expat, and counts on the system for neither.
+        is_condas = self._package.ecosystem == CONDA and family is not None and family.name in ("zlib", "expat")
+        if (
+            not sees_system
+            and knowledge.system_supplies(binary.os, miss.name)
+            and not (is_condas and binary.os == "linux")
+        ):
             return Supplier(Supply.SYSTEM)
         if self._site.is_whole_environment and sees_system:
             return Supplier(Supply.NOBODY)
         owner = requester.file.owner
         ships_it = any(holder is owner for _, holder in self._site.libraries_named(posixpath.basename(miss.name)))
-        if ships_it and (binary.os == "windows" or self._may_be_hosted(requester)):
+        if ships_it and (binary.os == "windows" or self._may_be_loaded_first(miss, requester)):
             return Supplier(Supply.BY_LUCK, "in the package, but found only if loaded earlier")
         if ships_it or ("/" in miss.name and not miss.name.startswith("@rpath/")):
             return Supplier(Supply.NOBODY)
@@ -69,14 +77,18 @@ class Suppliers:
             return Supplier(Supply.ELSEWHERE, name)
         comes_with_compiler = family and family.name in ("openmp", "compiler runtime")
         if comes_with_compiler and not sees_system and not _REPAIRED_NAME.search(miss.name):
-            promised = (self._claims.target.glibc is not None or self._claims.musl) and not self._imports_torch
+            promised = (
+                self._claims.target.glibc is not None or self._claims.musl
+            ) and not self._neighbours.imports_torch
             if promised or binary.os != "linux":
                 return Supplier(Supply.BY_LUCK, "not bundled, and not on every system")
             return Supplier(Supply.ELSEWHERE, "the system's compiler runtime")
         return Supplier(Supply.NOBODY)
 
-    def _may_be_hosted(self, requester: Loaded) -> bool:
-        """A library that one of the package's programs opens, as Java's are, can reuse what that has loaded."""
+    def _may_be_loaded_first(self, miss: Miss, requester: Loaded) -> bool:
+        """By Python code that opens libraries in its folder, or by a program of the package, as Java's are."""
+        if self._neighbours.loads_by_hand and self._site.open(f"{posixpath.dirname(requester.path)}/{miss.name}"):
+            return True
         root = requester.chain[-1].binary
         is_plain_library = root.kind is Kind.LIBRARY and not root.is_python_module
         return is_plain_library and self._package.metadata is None and self._package.has_programs
@@ -102,10 +114,13 @@ class Suppliers:
         """The dependencies that were not given, with those of the dependencies that were."""
         absent: dict[str, Dependency] = {}
         seen, pending = {self._package.key}, list(self._package.dependencies)
-        if self._imports_torch:
+        if self._neighbours.imports_torch:
             pending += [Dependency(name) for name in pytorch.PACKAGE_NAMES if self._site.has(name)]
         for dependency in pending:
-            if dependency.name not in seen:
+            if dependency.name not in seen and dependency.only_on in (
+                None,
+                self._claims.target.os or dependency.only_on,
+            ):
                 seen.add(dependency.name)
                 given = self._site.by_key.get(dependency.name)
                 if given and given.metadata:
@@ -147,7 +162,11 @@ class Suppliers:
         """What a package may count on without declaring it."""
         if family is None:
             return None
-        if self._imports_torch and not self._has_torch and (family.vendor or family.name in ("torch", "openmp")):
+        if (
+            self._neighbours.imports_torch
+            and not self._has_torch
+            and (family.vendor or family.name in ("torch", "openmp"))
+        ):
             return "torch"
         if family.name == "mpi":
             return "the site's MPI"
