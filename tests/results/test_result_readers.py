@@ -3,10 +3,12 @@ import re
 import shutil
 import subprocess
 import sys
+from importlib.metadata import version
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from packaging.version import Version
 from results.runs import (
     COMPILE_ERROR,
     DATA,
@@ -128,7 +130,9 @@ def test_a_doctest_is_known_by_what_it_got(tmp_path):
 
 
 def test_reruns_in_xml(tmp_path):
-    pytest.importorskip("pytest_rerunfailures", minversion="16.7")
+    pytest.importorskip("pytest_rerunfailures")
+    if Version(version("pytest-rerunfailures")) < Version("16.7") or pytest.version_tuple < (9, 2):
+        pytest.skip("older versions may leave reruns out of the XML")
     _, xml = run_pytest(tmp_path, suite("reruns"), *RERUNS, "--reruns=2")
     assert counts(triage(xml)) == (1, 1, 1, 0, 3)
 
@@ -247,6 +251,12 @@ def test_a_green_log_cut_before_its_closing_line_is_no_pass(tmp_path):
     assert triage(log).ok
     for kept in range(1, len(lines)):
         assert rules(triage(write(tmp_path / "cut.log", "".join(lines[:kept])))) == ["error incomplete"]
+
+
+def test_a_failure_that_belongs_to_no_test_blocks(tmp_path):
+    cases = '<testcase classname="S" name="a"/><testcase classname="" name=""><failure message="no device"/></testcase>'
+    report = triage(write(tmp_path / "r.xml", f'<testsuite name="S">{cases}</testsuite>'))
+    assert (rules(report), report.extra["failed"]) == (["error new-failure"], ["S::(no test)"])
 
 
 def test_characters_that_xml_forbids_do_not_hide_results(tmp_path):

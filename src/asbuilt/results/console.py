@@ -54,7 +54,9 @@ def _excuse_resumed(sessions: list[Session]) -> None:
 def _add_retry(whole: Session, session: Session) -> None:
     whole.gaps += session.gaps
     whole.last_line = max(whole.last_line, session.last_line)
-    whole.tests.absorb(session.tests, as_retry=True)
+    # `__main__` may be another file each time, so its pass takes no failure back.
+    is_script = any(suite.startswith("__main__.") for suite in session.tests.suites)
+    whole.tests.absorb(session.tests, as_retry=not is_script)
 
 
 def _confirm(session: Session, node_id: str) -> None:

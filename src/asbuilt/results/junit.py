@@ -159,7 +159,10 @@ class _Reader:
         suite.last = last
 
     def _read_case(self, suite: _Suite, case: Element, outcome: Outcome, last: Element | None) -> None:
-        if not case.get("name"):
+        if not case.get("name") and outcome.failed:
+            # A failure outside any test, such as in the set-up of a googletest suite.
+            case.attrib.update(name="(no test)", classname=suite.element.get("name", ""))
+        elif not case.get("name"):
             suite.nameless += 1
             return
         tests, key = suite.session.tests, junit_cases.key_of(case)
@@ -176,7 +179,7 @@ class _Reader:
             suite.session.gaps.append(Gap("pytest stopped with an internal error", self._file))
         if earlier is PASSED:
             suite.repeats[key] += 1
-            if last is not None and last.get("name") == case.get("name"):
+            if last is not None and junit_cases.key_of(last) == key:
                 suite.adjacent.add(key)
             tests.put(key, outcome)
         elif earlier and earlier.state == "flaky":

@@ -63,6 +63,7 @@ def log_lines(text: Iterator[str]) -> Iterator[str]:
 
 
 def _cleaned(text: str) -> Iterator[str]:
+    text = text.replace("\xa0", " ")  # as a log copied from a web page has them
     if "\r" in text:
         text = re.sub("\r+\n?", "\n", text.rstrip("\r"))
     for line in _STAMP.sub("", COLOUR.sub("", text) if "\x1b" in text else text).split("\n"):
