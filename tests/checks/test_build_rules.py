@@ -200,7 +200,8 @@ def test_rpath_stub_accepts_a_name_that_only_contains_the_word(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "entry", ["/home/runner/work/x/lib", "/opt/conda/envs/ci/lib", "lib", ".", "$ORIGIN:", "ORIGIN/../lib"]
+    "entry",
+    ["/home/runner/work/x/lib", "/opt/conda/envs/ci/lib", "/lib/intel64", "lib", ".", "$ORIGIN:", "ORIGIN/../lib"],
 )
 def test_rpath_leak_flags_the_build_machine_and_the_working_directory(tmp_path, entry):
     cc(tmp_path / "w/liba.so", rpath=entry)
@@ -297,3 +298,9 @@ def test_the_one_distribution_in_a_prefix_makes_its_claims(tmp_path):
     cc(tmp_path / "p/lib/python3.11/site-packages/demo/liba.so")
     install(tmp_path / "p/lib/python3.11/site-packages", version="1.0+cu128")
     assert only(tmp_path / "p", "accelerator")
+
+
+def test_feature_flags_its_absence_though_a_bundled_program_cannot_find_the_library(tmp_path):
+    core = cc(tmp_path / "w/torch/lib/libtorch_cpu.so")
+    cc(tmp_path / "w/torch/test/basic", "int main(){}", needs=[core], program=True)
+    assert only(wheel(tmp_path / "w", "torch"), "feature", "acl")

@@ -9,7 +9,8 @@ from asbuilt.package import Form
 
 _FOLLOWS_THE_PACKAGE = re.compile(r"\$(ORIGIN\b|\{ORIGIN\})|@(loader_path|executable_path|rpath)\b")
 _SYSTEM = re.compile(
-    r"/(usr/(local/)?)?(lib(32|64)?|include|bin|share)(/|$)|/usr(/local)?/?$|/System/|/Library/Frameworks(/|$)"
+    r"/usr/(local/)?(lib(32|64)?|include|bin|share)(/|$)|/usr(/local)?$|/(bin|lib(32|64)?)($|/\w+-linux-|/[^/]+\.so)"
+    r"|/System/|/Library/Frameworks(/|$)"
     r"|/usr/local/(cuda[-\d.]*|nvidia)(/|$)|/opt/(rocm[-\d.]*|amdgpu)(/|$)|/run/opengl-driver/"
 )
 _BUILD_FOLDER = re.compile(

@@ -160,12 +160,18 @@ class Loading:
         absent = tuple(d for d in self.package.dependencies if not self.site.has(d.name))
         return Evidence(self.package, tuple(dict.fromkeys(filter(None, reached))), tuple(likeliest_first), absent)
 
+    @cached_property
+    def _own_names(self) -> set[str]:
+        return {name for binary in self.package.loadable for name in self._names(binary)}
+
     @property
     def _library_links(self) -> list[str]:
         return [name for name in self.package.contents.symlinks if family_of(name)]
 
     def _may_hold_part_of_build(self, miss: Miss, loaded: Loaded) -> bool:
         family = family_name(miss.name)
+        if posixpath.basename(miss.name).lower() in self._own_names:
+            return False
         # PyTorch keeps its BLAS, its features and its kernels in its own libraries.
         if family != "torch" and (
             family or family_name(loaded.file.name) == "torch" or pytorch.is_pytorch(self.package)
