@@ -17,12 +17,14 @@ from typing import Any
 
 
 def _load(module: str, cuda_home: str) -> dict[str, Any]:
+    folder = Path(module).parent.parent
     torch = SimpleNamespace(
-        __file__=str(Path(module).parent.with_name("__init__.py")),
+        __file__=str(folder / "__init__.py"),
         version=SimpleNamespace(cuda=None, hip=None, xpu=None),
         cuda=SimpleNamespace(_is_compiled=lambda: bool(cuda_home)),
     )
     names: dict[str, Any] = {"__file__": module, "__name__": "cpp_extension", "torch": torch}
+    names["get_file_path"] = lambda _, *parts: str(folder.joinpath(*parts))
     sys.modules["torch"] = None  # type: ignore[assignment]
     for statement in ast.parse(Path(module).read_bytes(), module).body:
         with suppress(Exception):
@@ -43,7 +45,10 @@ def main(module: str, prefix: str, cuda_home: str, answer: str) -> None:
     for kind in ("include", "library"):
         function = names[f"{kind}_paths"]
         takes_flag = "cuda" in inspect.signature(function).parameters
-        paths[kind] = list(map(str, function(bool(cuda_home) if takes_flag else "cuda" if cuda_home else "cpu")))
+        try:
+            paths[kind] = list(map(str, function(bool(cuda_home) if takes_flag else "cuda" if cuda_home else "cpu")))
+        except (NameError, AttributeError, ImportError) as error:
+            sys.exit(f"{kind}_paths() cannot run without importing torch: {error}")
     Path(answer).write_text(json.dumps(paths), encoding="utf-8")
 
 

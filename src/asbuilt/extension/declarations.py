@@ -109,8 +109,9 @@ def _parse(statement: Statement, typedefs: dict[str, _Type]) -> list[Any]:
             raise _Refusal(f"`{word}` is not defined, as #include is not followed; if it is a macro, pass -D {word}=")
         if following == "*" or following.isidentifier() or (is_known and before in ("(", ",", "const")):
             types[word] = None
+    text = " ".join(words).replace(". . .", "...")
     try:
-        tree = c_parser.CParser().parse("".join(f"typedef int {name};" for name in types) + " ".join(words) + ";")
+        tree = c_parser.CParser().parse("".join(f"typedef int {name};" for name in types) + f"{text};")
     except Exception as error:  # besides ParseError, pycparser lets assertions and attribute errors out
         raise _Refusal(f"it is not C99 ({re.sub(r'^[:0-9 ]*', '', str(error))})") from None
     return list(tree.ext[len(types) :])

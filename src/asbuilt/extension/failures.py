@@ -14,6 +14,7 @@ _MISSING_HEADER = re.compile(r"fatal error: '?([\w./+-]+)(?:: No such file|' fil
 _TORCH_HEADER = re.compile(r"(torch|ATen|c10|caffe2)/")
 _TOOLKIT_HEADER = re.compile(r"(cuda|cublas|cusparse|cusolver|nv|crt)[\w/]*(\.h)?")
 _TOOLKIT_PART = re.compile(r"CUDA::(\w+)\s+but the target was not found|CUDA_(\w+)_LIBRARY(?:-NOTFOUND| \(ADVANCED\))")
+_NEEDS_IMPORT = re.compile(r"(?m)^\w+_paths\(\) cannot run without importing torch.*")
 _OLD_CMAKE = re.compile(r"CMake (\S+) or higher is required")
 _DEPENDENCY = re.compile(
     r"version uses (\w+) but the \w+ library|Could NOT find (Protobuf|gflags|glog)"
@@ -31,6 +32,8 @@ def blame_machine(log: Path, lacks_dependencies: bool) -> None:
     if part or _TOOLKIT_HEADER.fullmatch(header):
         name = (part[1] or part[2]) if part else header
         raise Unavailable(f"this machine's CUDA toolkit has no {name}", "Name a complete toolkit in CUDA_HOME.")
+    if stopped := _NEEDS_IMPORT.search(text):
+        raise Unavailable(f"cpp_extension's {stopped[0]}", "Build the output of `asbuilt wrap` with it yourself.")
     if version := _OLD_CMAKE.search(text):
         raise Unavailable(f"this machine's CMake is older than {version[1]}", "Install a newer one.")
     if "unsupported GNU version" in text or "unsupported clang version" in text:
@@ -58,6 +61,8 @@ def explain(log: Path) -> Finding:
     if header and _TORCH_HEADER.match(header[1]):
         remedy = "Ship this header, or correct the include paths that the package hands out."
         return replace(finding, remedy=remedy, details=(cause.text,))
+    if finding.rule == "unknown":
+        return replace(finding, remedy="Run again with --keep DIR, and read the step's whole log there.")
     return finding
 
 
@@ -75,6 +80,8 @@ def foreign_headers(preprocessed: Sequence[Path], torch: Installation) -> Findin
 def about_extension(finding: Finding) -> Finding:
     """An audit's finding on the sample, whose oldest system is set by this machine's compiler, not by the package."""
     finding = replace(finding, message=f"the sample extension: {finding.message}", files=())
+    if "--sysroot" in (finding.remedy or ""):
+        return replace(finding, remedy="Name a cross compiler with a sysroot in CXX.")
     if finding.rule == "os-floor" and finding.severity is Severity.ERROR:
         remedy = "Extensions built with this machine's compiler need a newer system; name one for the target in CXX."
         return replace(finding, severity=Severity.WARNING, remedy=remedy)

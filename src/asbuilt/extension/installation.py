@@ -42,6 +42,10 @@ class Installation:
         return (int(found[1]), int(found[2])) if found else ()
 
     @property
+    def is_conda(self) -> bool:
+        return (self.prefix / "conda-meta").is_dir()
+
+    @property
     def has_cuda(self) -> bool:
         return self.library("torch_cuda") is not None
 

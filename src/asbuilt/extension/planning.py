@@ -45,12 +45,13 @@ def with_cuda(job: Job, target: Target, log: Path) -> Job:
         return replace(job, nvcc=nvcc)
     sass, ptx = list(target.sass), list(target.ptx)
     for gpu in sorted(gpu.sm for gpu in target.gpus if gpu.sm):
-        if not _runs_on(sass, ptx, gpu):
-            older = [number for number in nvcc.numbers if number < gpu]
-            if gpu in nvcc.numbers or not older:
-                sass.append(CudaArch(gpu))
-            else:
-                ptx.append(CudaArch(older[-1]))
+        older = [number for number in nvcc.numbers if number < gpu]
+        if _runs_on(sass, [], gpu):
+            continue
+        if gpu in nvcc.numbers or not older:
+            sass.append(CudaArch(gpu))
+        elif not _runs_on([], ptx, gpu):
+            ptx.append(CudaArch(older[-1]))
     if unknown := [code for code in (*sass, *ptx) if code.number not in nvcc.numbers]:
         message = f"CUDA {format_version(nvcc.version)} cannot compile for {unknown[0].sass_name}"
         raise Unavailable(message, "Name a toolkit that can in CUDA_HOME.")

@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, replace
+from functools import partial
 from pathlib import Path
 
 from asbuilt.api.auditing import audit
@@ -18,8 +19,9 @@ from asbuilt.extension.installation import Installation, install, locate, text_o
 from asbuilt.extension.planning import contradiction, extension_target, gpu_for, with_cuda
 from asbuilt.extension.processes import Command, run
 from asbuilt.extension.routes import Job
-from asbuilt.extension.toolchain import Unavailable, find_compiler
+from asbuilt.extension.toolchain import Unavailable, find_compiler, sysroot_of
 from asbuilt.finding import RULE_IDS, Finding, Report, Severity, Subject
+from asbuilt.package.environment import environment_at
 from asbuilt.target import Target
 
 STEPS = ("package", "toolchain", "cmake", "cpp_extension", "audit", "call")
@@ -58,14 +60,15 @@ def downstream(
     waivers = Waivers(settings, RULE_IDS["audit"])
     source, companions = locate(path), [locate(name) for name in as_list(with_)]
     variables = {k: v for k, v in (os.environ if environ is None else environ).items() if k not in _MISLEADING}
-    with _scratch(keep) as scratch:
-        trial = _Trial(source, companions, asked, scratch, variables, on_step)
-        trial.run()
     name = source.resolve().name
+    with _scratch(keep) as scratch:
+        excuse = partial(waivers.apply, subject=name, target=asked)
+        trial = _Trial(source, companions, asked, scratch, variables, excuse, on_step)
+        trial.run()
     findings = [replace(finding, subject=name) for finding in trial.findings]
     if keep is None:
         findings = [_without_scratch(finding, scratch) for finding in findings]
-    findings = sorted(waivers.apply(findings, name, asked), key=lambda finding: finding.severity.rank)
+    findings.sort(key=lambda finding: finding.severity.rank)
     subject = Subject(name, str(asked or trial.built), None if asked else "the package's platform", path=str(source))
     extra = {"steps": [asdict(step) for step in trial.steps.values()], "kept": None if keep is None else str(scratch)}
     return Report((subject,), tuple(findings), strict, extra)
@@ -91,18 +94,17 @@ def _without_scratch(finding: Finding, scratch: Path) -> Finding:
     return replace(finding, message=short(finding.message), found=found, details=tuple(map(short, finding.details)))
 
 
+@dataclass
 class _Trial:
-    def __init__(
-        self,
-        source: Path,
-        companions: list[Path],
-        target: Target,
-        scratch: Path,
-        environ: Mapping[str, str],
-        on_step: Callable[[str], None] | None,
-    ) -> None:
-        self._source, self._companions, self._target = source, companions, target
-        self._scratch, self._environ, self._on_step = scratch, environ, on_step
+    _source: Path
+    _companions: list[Path]
+    _target: Target
+    _scratch: Path
+    _environ: Mapping[str, str]
+    _excuse: Callable[[Sequence[Finding]], list[Finding]]
+    _on_step: Callable[[str], None] | None
+
+    def __post_init__(self) -> None:
         self.steps = {name: Step(name) for name in STEPS}
         self.findings: list[Finding] = []
         self.built = Target()
@@ -147,7 +149,7 @@ class _Trial:
 
     def _add(self, *findings: Finding) -> None:
         """A cause that stops both builds is reported once."""
-        for finding in findings:
+        for finding in self._excuse(findings):
             if not any((known.rule, known.message) == (finding.rule, finding.message) for known in self.findings):
                 self.findings.append(finding)
             outcomes = (self._current.outcome, _OUTCOMES.get(finding.severity))
@@ -164,7 +166,7 @@ class _Trial:
             try:
                 job = with_cuda(job, self._target, log)
             except Unavailable as lack:
-                self._unchecked(lack, asked=self._target.accelerator is not None)
+                self._unchecked(lack, asked=self._target.accelerator in ("cuda", "rocm"))
             routes.write_sources(job)
             step.summary = routes.describe(job)
         return job
@@ -188,24 +190,24 @@ class _Trial:
         if all(run(command, log, self._environ) for command in commands):
             finding = failures.foreign_headers(list(folder.glob(routes.PREPROCESSED)), job.torch)
         else:
-            is_conda_archive = not self._source.is_dir() and (job.torch.prefix / "conda-meta").is_dir()
-            failures.blame_machine(log, lacks_dependencies=is_conda_archive)
+            failures.blame_machine(log, lacks_dependencies=job.torch.is_conda and not self._source.is_dir())
             finding = failures.explain(log)
         if finding:
             self._add(finding)
             self._current.summary = finding.rule
         return finding is None
 
-    def _package(self, job: Job) -> list[Path]:
+    def _package(self, job: Job) -> Path:
         """The package as `audit` takes it."""
         if not self._source.is_dir():
-            return [self._source]
-        is_environment = job.torch.prefix != self._source.resolve() or not job.torch.python
-        return [job.torch.prefix if is_environment else self._source]
+            return self._source
+        return job.torch.prefix if environment_at(job.torch.prefix) else job.torch.root
 
     def _audit(self, job: Job, libraries: dict[str, Path]) -> str:
         wanted = extension_target(job, self._target)
-        report = audit(list(libraries.values()), wanted, with_=[*self._package(job), *self._companions])
+        sysroot = sysroot_of(job.compiler, self._scratch / "toolchain.log", self._environ) if job.is_cross else None
+        beside = [self._package(job), *self._companions]
+        report = audit(list(libraries.values()), wanted, with_=beside, sysroot=sysroot)
         for finding in report.findings:
             if finding.severity is not Severity.NOTE:
                 self._add(failures.about_extension(finding))

@@ -5,6 +5,7 @@ import re
 import shlex
 import shutil
 import sys
+import sysconfig
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -102,6 +103,8 @@ def cmake_commands(job: Job, folder: Path) -> Iterator[Command]:
         listed = [f"{c.major}.{c.minor}{c.suffix}" for c in job.sass or (code,)]
         settings |= {
             "CMAKE_CUDA_COMPILER": str(job.nvcc.program),
+            # The kernel includes nothing of PyTorch's, and older CMakes know no later dialect for nvcc.
+            "CMAKE_CUDA_STANDARD": "17",
             "CMAKE_CUDA_HOST_COMPILER": job.host_compiler,
             "CUDA_TOOLKIT_ROOT_DIR": str(job.nvcc.root),
             "TORCH_CUDA_ARCH_LIST": ";".join(listed + [f"{c.major}.{c.minor}{c.suffix}+PTX" for c in job.ptx]),
@@ -132,7 +135,7 @@ def cpp_extension_commands(job: Job, folder: Path) -> Iterator[Command]:
     flags += [*(f"-I{path}" for path in includes), *(f"-D{definition}" for definition in job.definitions)]
     if torch.uses_new_string_abi is not None:
         flags.append(f"-D_GLIBCXX_USE_CXX11_ABI={int(torch.uses_new_string_abi)}")
-    yield [*job.compiler, *flags, "-E", job.sources / "headers.cpp", "-o", "headers.cpp.o"]
+    yield [*job.compiler, *flags, *_python_flags(job), "-E", job.sources / "headers.cpp", "-o", "headers.cpp.o"]
     objects = [f"{device}.o" for device in job.devices]
     for device in job.devices:
         yield [*job.compiler, *flags, "-c", job.sources / f"{device}.cpp", "-o", f"{device}.o"]
@@ -144,6 +147,13 @@ def cpp_extension_commands(job: Job, folder: Path) -> Iterator[Command]:
         libraries += ["cudart", "c10_cuda", "torch_cuda"]
     linking = [*(f"-L{path}" for path in paths["library"]), *job.flags("LDFLAGS"), *(f"-l{n}" for n in libraries)]
     yield [*job.compiler, "-shared", *objects, *linking, "-o", LIBRARY]
+
+
+def _python_flags(job: Job) -> list[str]:
+    """torch/extension.h needs Python's headers, for which ours will do, and pybind11, which conda ships apart."""
+    include = Path(sysconfig.get_path("include"))
+    is_usable = (include / "Python.h").is_file() and not job.is_cross and not job.torch.is_conda
+    return ["-DSAMPLE_FOR_PYTHON", *([f"-I{include}", "-DSAMPLE_HAS_PYTHON_H"] if is_usable else [])]
 
 
 def call_command(job: Job, library: Path, device: str) -> Command:

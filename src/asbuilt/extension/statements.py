@@ -27,6 +27,7 @@ _WITH_ARGUMENTS = ("__attribute__", "__declspec", "_Pragma", "__pragma")
 _BUILT_IN = (
     "__STDC__ 1",
     "__STDC_VERSION__ 199901L",
+    "__has_include(...) 0",
     "__inline inline",
     "__inline__ inline",
     # Halide pastes its whole runtime header after the pipeline.
@@ -53,7 +54,7 @@ class _Preprocessor(Preprocessor):  # type: ignore[misc]
         self.auto_pragma_once_enabled = False
 
     def on_error(self, file: str, line: int, message: str) -> None:
-        raise InputError(f"{self._source}:{line}", message)
+        raise InputError(f"{self._source}:{line}", " ".join(message.split()))
 
     def on_directive_handle(self, directive: Any, tokens: Any, passes: bool, preceding: Any) -> Any:
         if directive.value in ("include", "include_next", "import", "pragma", "warning", "line"):

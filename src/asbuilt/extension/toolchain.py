@@ -75,6 +75,13 @@ def find_compiler(built: Target, standard: str, log: Path, environ: Mapping[str,
     raise Unavailable(f"there is no C++ compiler for {built.arch}", remedy)
 
 
+def sysroot_of(compiler: list[str], log: Path, environ: Mapping[str, str]) -> Path | None:
+    """The root of the system that a cross compiler links against."""
+    libc = Path((answer([*compiler, "-print-file-name=libc.so.6"], log, environ) or "").strip())
+    root = libc.resolve().parent.parent
+    return root if libc.is_absolute() and root.name not in ("", "lib") else None
+
+
 def find_nvcc(wanted: Version, arch: str | None, log: Path, environ: Mapping[str, str]) -> Nvcc:
     """The first toolkit of the wanted version that has libraries for the CPU."""
     seen = []
@@ -93,6 +100,9 @@ def find_nvcc(wanted: Version, arch: str | None, log: Path, environ: Mapping[str
         if arch != host().arch and not any((root / "targets" / folder).is_dir() for folder in folders):
             raise Unavailable(f"{root} has no CUDA libraries for {arch}", "Install the toolkit's cross packages.")
         codes = re.findall(r"sm_(\d+)", answer([program, "--list-gpu-code"], log, environ) or "")
+        if not codes:
+            seen.append(release[1])
+            continue
         real = root / "bin/nvcc"
         return Nvcc(real if real.exists() else Path(program), version, root, tuple(sorted(map(int, codes))))
     only = f", only for {', '.join(dict.fromkeys(seen))}" if seen else ""
