@@ -1,4 +1,7 @@
 import re
+import shlex
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -119,6 +122,25 @@ def test_a_v0_skip_list_becomes_expectations(cli, feedstock):
         (("tests/test_io.py::test_pipe*",), "windows", "hangs"),
     ]
     assert "meta.yaml:11: `test_emulated` is left out" in errors
+
+
+def test_the_plugin_skips_what_the_recipe_deselected(cli, feedstock):
+    selection = ["-k", "not (test_a or (TestB and one))", "--deselect", "test_x.py::test_c[1]"]
+    root = feedstock({"meta.yaml": HEAD, "run_test.sh": f"pytest {shlex.join(selection)}\n"})
+    (root / "test_x.py").write_text(
+        "import pytest\ndef test_a(): pass\nclass TestB:\n def test_one(self): pass\n def test_two(self): pass\n"
+        "@pytest.mark.parametrize('n', [1, 2])\ndef test_c(n): pass\n"
+    )
+
+    def passed(*arguments):
+        command = [sys.executable, "-m", "pytest", "-rp", *arguments]
+        return re.findall(
+            r"^PASSED (.*)", subprocess.run(command, cwd=root, capture_output=True, text=True).stdout, re.M
+        )
+
+    before = passed(*selection)
+    expectations(cli, root)
+    assert passed() == before == ["test_x.py::TestB::test_two", "test_x.py::test_c[2]"]
 
 
 def test_a_v1_skip_list_becomes_expectations(cli, feedstock):

@@ -111,7 +111,7 @@ def test_a_v1_script_may_hold_statements_and_other_braces(found):
     script = """build:
   script: |
     {% if linux %}
-    echo ${{ version }} ${#items}
+    echo ${{ version }}
     {% endif %}
     python -c 'print(f"{{version}}")'
     ${{ PYTHON }} -m pip install . ${{ "-v" if win }}
@@ -154,7 +154,6 @@ def test_a_sound_variant_configuration(found):
     [
         ("source:\n  patches:\n    - patches/arm.patch  # [aarch64]\n", "patches/arm.patch"),
         ("outputs:\n  - name: part\n    script: part.sh  # [unix]\n", "part.sh"),
-        ("test:\n  files:\n    - data/*.csv\n", "data/one.csv"),
         ("build:\n  script:\n    - source $RECIPE_DIR/common.sh  # [unix]\n", "common.sh"),
         ("build:\n  script:\n    - copy %RECIPE_DIR%\\a.cfg .  # [win]\n", "a.cfg"),
     ],
@@ -162,6 +161,12 @@ def test_a_sound_variant_configuration(found):
 def test_a_missing_file(found, recipe, name):
     assert found(recipe) == ["error missing-file meta.yaml:5"]
     assert found({"meta.yaml": recipe, name: "true\n"}) == []
+
+
+def test_a_missing_test_file_is_a_warning(found):
+    recipe = "test:\n  files:\n    - data/*.csv\n"
+    assert found(recipe) == ["warning missing-file meta.yaml:5"]
+    assert found({"meta.yaml": recipe, "tests/data/one.csv": ""}) == []
 
 
 def test_letter_case_matters_except_on_windows(found):

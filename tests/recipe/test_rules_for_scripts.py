@@ -116,7 +116,7 @@ def test_a_v1_output_whose_script_has_only_env(found):
 def test_a_compiled_package_with_no_script_for_one_platform(found):
     files = {"meta.yaml": "requirements:\n  build:\n    - {{ compiler('cxx') }}\n", "build.sh": "make\n"}
     assert found(files) == ["error script-wiring meta.yaml:1"]
-    assert found({**files, "bld.bat": "@echo on\nrem later\n"}) == ["error script-wiring bld.bat:1"]
+    assert found({**files, "bld.bat": "@echo on\nrem later\n"}) == ["warning script-wiring bld.bat:1"]
     assert found({**files, "bld.bat": "nmake\n"}) == []
 
 

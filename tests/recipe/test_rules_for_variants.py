@@ -131,6 +131,16 @@ def test_batch_branches_are_followed(cuda):
     ]
 
 
+def test_branches_on_the_system_and_the_major_version_are_followed(cuda):
+    script = """
+        major=$(echo $cuda_compiler_version | cut -d. -f1)
+        if [[ $OSTYPE == darwin* || $(uname) != Linux ]]; then make
+        elif (( major >= 12 )); then CUDAARCHS=70
+        fi
+    """
+    assert cuda(script) == ["error cuda-coverage build.sh:3"]
+
+
 def test_a_list_in_script_env(cuda):
     recipe = CUDA + "    build:\n      script_env:\n        - TORCH_CUDA_ARCH_LIST=6.0;8.0\n"
     assert cuda(recipe=recipe) == ["error cuda-coverage meta.yaml:9"]

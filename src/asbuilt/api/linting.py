@@ -29,7 +29,7 @@ def lint(path: StrPath, *, config: Config | None = None, strict: bool = False) -
     config = config or Config()
     waivers = Waivers(config, RULES)
     recipe = read_recipe(Path(path))
-    name, targets = _name(recipe, path), _targets(recipe)
+    name, targets = _name(recipe), _targets(recipe)
     by_variant: dict[str | None, dict[Finding, None]] = {None: {}, **{variant: {} for variant in targets}}
     for rule in RULES.values():
         for finding, variant in rule(recipe):
@@ -77,9 +77,9 @@ def _job(variant: Variant | None) -> str | None:
     return variant.name if variant else None
 
 
-def _name(recipe: Recipe, path: StrPath) -> str:
+def _name(recipe: Recipe) -> str:
     output = next((output for build in recipe.builds for output in build.outputs if output.name), None)
-    return shown(f"{output.name}-{output.version}".rstrip("-")) if output else os.fspath(path)
+    return shown(f"{output.name}-{output.version}".rstrip("-")) if output else recipe.file
 
 
 def _targets(recipe: Recipe) -> dict[str, Target]:

@@ -80,23 +80,25 @@ def parse(text: str, origins: Sequence[int] | None = None) -> Node:
 
 
 def _build(events: Iterator[Any], sources: Sequence[int]) -> Node:
+    event: Any
     anchors: dict[str, Node] = {}
     stack: list[tuple[Any, list[Node]]] = [(None, [])]
     last = len(sources) - 1
     for event in events:
+        line = sources[min(event.start_mark.line, last)]
         if isinstance(event, yaml.ScalarEvent):
             node = _scalar(event, sources)
         elif isinstance(event, yaml.CollectionStartEvent):
             stack.append((event, []))
             if len(stack) > _DEEPEST:
-                raise DocumentError("it is nested too deeply", sources[min(event.start_mark.line, last)])
+                raise DocumentError("it is nested too deeply", line)
             continue
         elif isinstance(event, yaml.CollectionEndEvent):
             event, children = stack.pop()
             node = _collection(event, children, sources[min(event.start_mark.line, last)])
         elif isinstance(event, yaml.AliasEvent):
             if event.anchor not in anchors:
-                raise DocumentError(f"the alias *{event.anchor} has no anchor", sources[event.start_mark.line])
+                raise DocumentError(f"the alias *{event.anchor} has no anchor", line)
             node = anchors[event.anchor]
         else:
             continue

@@ -35,7 +35,7 @@ _OPERATORS: dict[type, Callable[..., Any]] = {
 FUNCTIONS: dict[str, Callable[..., Any]] = {
     function.__name__: function for function in (int, float, str, bool, len, list, tuple, dict, any, all, sorted)
 }
-_METHODS = {
+_METHODS: dict[type, set[str]] = {
     str: {"startswith", "endswith", "lower", "upper", "strip", "lstrip", "rstrip", "split", "rsplit", "splitlines"}
     | {"replace", "join", "index", "find", "count", "partition", "format"},
     dict: {"get", "keys", "values", "items", "update", "copy"},
@@ -141,7 +141,7 @@ class Evaluator:
         return tuple(self._list(node))
 
     def _dict(self, node: ast.Dict) -> dict[Any, Any]:
-        result = {}
+        result: dict[Any, Any] = {}
         for key, value in zip(node.keys, node.values, strict=True):
             result.update(self._decided(value) if key is None else {self._part(key): self._part(value)})
         return result

@@ -16,6 +16,7 @@ from asbuilt.recipe.v1_template import Resolver, conditions
 _PLATFORMS = ("linux-64", "linux-aarch64", "osx-64", "osx-arm64", "win-64")
 _NOT_VARIANTS = ("zip_keys", "pin_run_as_build", "extend_keys", "ignore_version", "ignore_build_only_deps")
 _JOB_PLATFORM = re.compile(r"(linux|osx|win)(?:_(64|32|aarch64|arm64|ppc64le|armv7l|s390x|riscv64)(?![0-9a-z]))?")
+_READS_VARIABLES = re.compile(r"\{\{[^{}]*\}\}|\{%[^%]*%\}|\[[^\[\]\n]*\]|\bif:.*|\bskip:.*(?:\n *[-#].*)*|[$%!]\{?\w+")
 _MOST_COMBINATIONS = 128
 # Words that make a recipe depend on a key without naming it.
 _IMPLIED = {"python": r"py|py\d\w+|CONDA_PY|PY_VER", "numpy": r"np|CONDA_NPY|NPY_VER"}
@@ -31,7 +32,7 @@ def read_matrix(folder: Folder, recipe_text: str) -> Matrix:
     jobs = sorted(path for path in (folder.root / ".ci_support").glob("*") if path.suffix in (".yaml", ".yml"))
     matrix = Matrix([], is_complete=bool(jobs))
     own = _OwnFiles(folder, matrix, uses_cuda="cuda" in recipe_text)
-    used = _used_words(folder, recipe_text)
+    used = _used_words(folder, recipe_text, as_variables=bool(jobs))
     builders = _build_platforms(folder.root / "conda-forge.yml")
     for path in jobs:
         keys = _keys([_definitions(_load(path), path.name, "")])
@@ -45,10 +46,9 @@ def read_matrix(folder: Folder, recipe_text: str) -> Matrix:
         matrix.variants += [Variant(path.stem, platform, values) for values, _ in _expand(keys, used, matrix, place)]
     for platform in () if jobs else own.platforms():
         keys = own.keys(platform)
-        defaults = {"build_platform": (platform,), "cuda_compiler_version": ("None",) * ("cuda" in recipe_text)}
-        keys = _Keys(
-            {**{k: v for k, v in defaults.items() if v}, **keys.values, "target_platform": (platform,)}, keys.zips
-        )
+        defaults = {"build_platform": (platform,), "cuda_compiler_version": ("None",)}
+        defaults["python"] = (selectors.DEFAULTS["python"],)
+        keys = _Keys({**defaults, **keys.values, "target_platform": (platform,)}, keys.zips)
         for values, varying in _expand(keys, used, matrix, Place(folder.label("conda_build_config.yaml"))):
             name = ",".join([platform, *(f"{key}={values[key].replace(' ', '_')}" for key in varying)])
             matrix.variants.append(Variant(name, platform, values))
@@ -56,9 +56,11 @@ def read_matrix(folder: Folder, recipe_text: str) -> Matrix:
     return matrix
 
 
-def _used_words(folder: Folder, recipe_text: str) -> set[str]:
+def _used_words(folder: Folder, recipe_text: str, *, as_variables: bool) -> set[str]:
+    """A key that only pins a dependency makes a variant of its own, but changes nothing within one job."""
     scripts = [folder.script(name) for name in folder.files if name.endswith((".sh", ".bat")) and "/" not in name]
-    words = set(re.findall(r"\w+", "\n".join([recipe_text, *(script.text for script in scripts if script)])))
+    text = "\n".join([recipe_text, *(script.text for script in scripts if script)])
+    words = set(re.findall(r"\w+", "\n".join(_READS_VARIABLES.findall(text)) if as_variables else text))
     words |= {key for key, pattern in _IMPLIED.items() if any(re.fullmatch(pattern, word) for word in words)}
     for kind, language in re.findall(r"""(compiler|stdlib)\(\s*["'](\w+)""", recipe_text):
         words |= {f"{language}_{kind}", f"{language}_{kind}_version"}

@@ -5,8 +5,9 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from jinja2 import ChainableUndefined, Template, Undefined, nodes
+from jinja2.exceptions import SecurityError
 from jinja2.runtime import Context
-from jinja2.sandbox import SandboxedEnvironment, SecurityError
+from jinja2.sandbox import SandboxedEnvironment
 
 from asbuilt.recipe.model import UNKNOWN
 
@@ -59,8 +60,8 @@ class Unknown(ChainableUndefined):
         return not self._no()
 
     __hash__ = Undefined.__hash__
-    __call__ = __getitem__ = __add__ = __radd__ = __sub__ = __rsub__ = __mul__ = __rmul__ = _itself  # type: ignore[assignment]
-    __mod__ = __rmod__ = __truediv__ = __floordiv__ = _itself  # type: ignore[assignment]
+    __call__ = __getitem__ = __add__ = __radd__ = __sub__ = __rsub__ = __mul__ = __rmul__ = _itself
+    __mod__ = __rmod__ = __truediv__ = __floordiv__ = _itself
     __bool__ = __eq__ = __lt__ = __le__ = __gt__ = __ge__ = __contains__ = _no  # type: ignore[assignment]
 
 

@@ -91,13 +91,14 @@ def _typed(value: str) -> Any:
 @lru_cache(maxsize=4096)
 def tree(expression: str) -> ast.expr | str:
     """The syntax tree, or why there is none."""
+    hint = "; compare with `==`" if re.search(r"[^=!<>]=[^=]", expression) else ""
     try:
         body = parse_python(expression.strip()).body
     except SyntaxError as error:
-        return error.msg
+        return error.msg + hint
     if len(body) == 1 and isinstance(body[0], ast.Expr):
         return body[0].value
-    return "it is not an expression" + ("; compare with `==`" if "=" in expression else "")
+    return "it is not an expression" + hint
 
 
 def describe(lines: list[Line], file: str) -> list[Selector]:

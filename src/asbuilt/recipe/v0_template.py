@@ -10,7 +10,7 @@ from types import SimpleNamespace
 from typing import Any
 
 from jinja2 import FunctionLoader, Template, TemplateSyntaxError
-from jinja2.sandbox import SecurityError
+from jinja2.exceptions import SecurityError
 
 from asbuilt.errors import InputError
 from asbuilt.finding import Finding

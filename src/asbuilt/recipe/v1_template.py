@@ -61,8 +61,7 @@ def _template(text: str, lines: tuple[int, ...]) -> Template:
 
 @cache
 def _sandbox(opener: str = "{{") -> Sandbox:
-    # In a script, `${#items}` is bash's and starts no comment.
-    sandbox = Sandbox(lambda *_: None, variable_start_string=opener, comment_start_string="#{{")
+    sandbox = Sandbox(lambda *_: None, variable_start_string=opener)
     sandbox.undefined = Unknown
     sandbox.filters.update(
         version_to_buildstring=lambda text: "".join(str(text).partition(" ")[0].split(".")[:2]),

@@ -104,7 +104,10 @@ def _without_compiler(recipe: Recipe, build: Build, lists: dict[int, list[GpuLis
         if _has_nvcc(output) or not compiles(output):
             continue
         if lists[id(output)] or _turns_cuda_on(output):
-            yield output.place.finding(_RULE, f"`{output.name}` is built for CUDA without the CUDA compiler", remedy)
+            # One that only packs files compiles nothing, but misses the run requirements that the compiler exports.
+            severity = Severity.ERROR if any(not trace.is_test for trace in output.traces) else Severity.WARNING
+            message = f"`{output.name}` is built for CUDA without the CUDA compiler"
+            yield output.place.finding(_RULE, message, remedy, severity)
         elif nowhere and (is_meant or any(string.startswith("cuda") for string in output.build_strings)):
             message = f"`{output.name}` is a CUDA variant, but nothing in it requires the CUDA compiler"
             yield output.place.finding(_RULE, message, remedy, Severity.WARNING)

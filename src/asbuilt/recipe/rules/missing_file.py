@@ -47,6 +47,9 @@ def _judge(recipe: Recipe, file: NeededFile, ignores_case: bool) -> Finding | No
     name = posixpath.normpath(name.replace("\\", "/"))
     if re.search(r"[*?\[]", name) and recipe.folder.matches(name):
         return None
+    # conda-build looks for a test file in every subfolder.
+    if file.kind == "test file" and recipe.kind == "v0" and recipe.folder.matches(f"*/{name}"):
+        return None
     spelt = recipe.folder.spelling(name)
     if spelt == name or (spelt and ignores_case):
         return None
@@ -55,8 +58,8 @@ def _judge(recipe: Recipe, file: NeededFile, ignores_case: bool) -> Finding | No
     if recipe.kind == "easyconfig":
         return _elsewhere(recipe, file, name)
     message = f"the {file.kind} `{name}` is not in the recipe folder{suggestion(name, recipe.folder.files, 0.85)}"
-    # rattler-build goes on without a test file.
-    severity = Severity.WARNING if recipe.kind == "v1" and file.kind == "test file" else Severity.ERROR
+    # Both build tools go on without a test file.
+    severity = Severity.WARNING if file.kind == "test file" else Severity.ERROR
     return place.finding("missing-file", message, "Commit the file, or correct its name.", severity)
 
 

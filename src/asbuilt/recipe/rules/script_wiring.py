@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from asbuilt.finding import Finding
+from asbuilt.finding import Finding, Severity
 from asbuilt.recipe.model import UNKNOWN, Flaw, Output, Recipe, Script, Variant
 from asbuilt.recipe.outputs import compiles
 
@@ -32,7 +32,10 @@ def _judge(output: Output, variant: Variant) -> Iterator[Finding]:
             message = f"`{output.name}` is given {script.file} on a system without cmd.exe"
             yield output.place.finding("script-wiring", message, "Choose the script by platform.")
         elif compiles(output) and _is_empty(script):
-            yield script.place(1).finding("script-wiring", f"the script of `{output.name}` has no commands")
+            message = f"the script of `{output.name}` has no commands"
+            yield script.place(1).finding(
+                "script-wiring", message, "Skip the variant, if that is meant.", Severity.WARNING
+            )
 
 
 def _is_empty(script: Script) -> bool:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from asbuilt.finding import Severity
-from asbuilt.recipe.model import Flaw, Place, Recipe
+from asbuilt.recipe.model import Flaw, Place, Recipe, Variant
 from asbuilt.recipe.scripts.tracing import script_files
 
 _SKIP = re.compile(r"""(CMAKE_SKIP_(?:INSTALL_)?RPATH)(?::BOOL)?[= ]["']?(?:ON|TRUE|YES|Y|1)\b""", re.I)
@@ -20,7 +20,7 @@ def check(recipe: Recipe) -> Iterator[Flaw]:
             if match := _SKIP.search(_COMMENT.sub("", line)):
                 message = f"{match[1]} gets rid of the stubs folder, but also of every RPATH entry that is needed"
                 finding = Place(file, number).finding("skip-rpath", message, _REMEDY, Severity.WARNING)
-                users = [
+                users: list[Variant | None] = [
                     build.variant
                     for build in recipe.built
                     if (file == recipe.file and number not in build.dropped)

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from asbuilt.finding import Finding, Severity
-from asbuilt.recipe.model import Flaw, Place, Recipe
+from asbuilt.recipe.model import Flaw, Place, Recipe, Variant
 from asbuilt.recipe.pinning import is_build_variable
 from asbuilt.recipe.rules.common import rendering_problems
 from asbuilt.recipe.v1_template import EXPRESSION
@@ -16,7 +16,7 @@ _FUNCTIONS = ("compiler", "stdlib", "pin_subpackage", "pin_compatible", "cdt", "
 def check(recipe: Recipe) -> Iterator[Flaw]:
     mixed = list(_v0_syntax(recipe)) if recipe.kind == "v1" else []
     for finding in mixed:
-        users = [build.variant for build in recipe.built if finding.line not in build.dropped]
+        users: list[Variant | None] = [build.variant for build in recipe.built if finding.line not in build.dropped]
         yield from ((finding, variant) for variant in users or [None])
     lines = {finding.line for finding in mixed}
     has_bad_condition = any(selector.fault for selector in recipe.selectors)

@@ -98,7 +98,8 @@ class WordReader(ABC):
         raise ScriptError("this `(` is never closed", self.line)
 
     def _array(self) -> Part:
-        line, items = self.line, []
+        line = self.line
+        items: list[Word] = []
         self.position += 1
         while True:
             self.skip_lines()

@@ -115,7 +115,7 @@ class _Parser:
         return self._text[self._position : self._position + 1]
 
     def block(self, opened: int | None) -> Block:
-        body = []
+        body: list[Statement] = []
         while character := self._next():
             if character == "\n":
                 self._position += 1

@@ -48,7 +48,7 @@ class Walker:
     def __init__(self, script: Script, environment: Mapping[str, Value], folder: Folder) -> None:
         self.script = script
         self.trace = Trace([script])
-        self.variables = {self.key(name): (value,) for name, value in environment.items()}
+        self.variables: dict[str, tuple[Value, ...]] = {self.key(name): (value,) for name, value in environment.items()}
         self.is_certain = True
         # Why the present path has ended: "exit", "return" or "break".
         self.ended = ""
