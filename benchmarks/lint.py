@@ -1,7 +1,6 @@
-"""Time `asbuilt lint` on the PyTorch feedstock, at the commit where one of its 23 variants ran no tests.
+"""Time `asbuilt lint` on the PyTorch feedstock, at a commit that builds 23 variants and at the newest.
 
-Give it a clone of https://github.com/conda-forge/pytorch-cpu-feedstock that has the pull request refs too:
-`git clone --mirror` fetches them. The recipe is only read.
+Give it a clone of https://github.com/conda-forge/pytorch-cpu-feedstock. The recipe is only read.
 """
 
 import argparse
@@ -16,7 +15,7 @@ from pathlib import Path
 
 from measure import ASBUILT, Table, repeated
 
-COMMIT = "4784f25e5d2ee8a5fece2ec63959c35feb144a04"
+COMMIT = "111cd9d4d368b7adf035ac9bf7e5e514986c077f"
 VARIANTS = 23
 SECONDS = 3
 
@@ -38,11 +37,11 @@ def main() -> int:
         parser.error("name a clone of the feedstock, here or in ASBUILT_FEEDSTOCK")
     table = Table()
     with tempfile.TemporaryDirectory() as scratch:
-        feedstock = unpack(options.clone, COMMIT, Path(scratch, "faulty"))
+        feedstock = unpack(options.clone, COMMIT, Path(scratch, "pinned"))
         report = json.loads(subprocess.run([ASBUILT, "lint", feedstock, "--format=json"], capture_output=True).stdout)
-        rules = [finding["rule"] for finding in report["findings"] if finding["severity"] == "error"]
-        if len(report["variants"]) != VARIANTS or rules != ["pytest-selection"]:
-            sys.exit(f"wanted {VARIANTS} variants and the stray bracket; found {len(report['variants'])} and {rules}")
+        unchecked = [finding["message"] for finding in report["findings"] if finding["severity"] == "unchecked"]
+        if len(report["variants"]) != VARIANTS or unchecked:
+            sys.exit(f"not all the work was done: {len(report['variants'])} variants, unchecked: {unchecked}")
         table.row(
             f"PyTorch, {VARIANTS} variants", repeated([ASBUILT, "lint", feedstock], options.runs), seconds=SECONDS
         )

@@ -29,6 +29,7 @@ patches = ['%(name)s-%(version)s_fix.patch']
 local_skips = ['test_%s' % name for name in ('a', 'b')]
 if ARCH == 'aarch64':
     dependencies += [('Extra', '1')]
+exts_list = [('%(namelower)s', version, {'runtest': 'pytest %(name)s/tests'})]
 preconfigopts = 'export ROOT=%(installdir)s && '
 runtest = 'pytest -k "not (%s)"' % ' or '.join(local_skips)
 """

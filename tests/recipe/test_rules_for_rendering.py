@@ -119,6 +119,12 @@ def test_a_v1_script_may_hold_statements_and_other_braces(found):
     assert found({"recipe.yaml": V1 + script}) == []
 
 
+def test_skipped_variants_are_named_and_not_judged(found):
+    recipe = "build:\n  skip: true  # [win]\n  script: {{ gone }}  # [win]\n"
+    assert found(recipe) == ["note template meta.yaml:None"]
+    assert found.report.findings[0].details[1:] == ("win_64_cuda12",)
+
+
 def test_a_recipe_that_skips_everything_is_not_a_pass(found):
     assert found("build:\n  skip: true\n") == ["unchecked template meta.yaml:None"]
 

@@ -142,27 +142,36 @@ class _Reader:
         self._add(output, self._names, name, version)
         for entry in (*_items(self._names.get("exts_list")), *_items(self._names.get("components"))):
             if isinstance(entry, tuple) and len(entry) == 3 and isinstance(entry[2], dict):
-                self._add(output, entry[2], _text(entry[0]), _text(entry[1]))
+                self._add(output, entry[2], *(_filled(_text(part), name, version) for part in entry[:2]))
         return output
 
     def _add(self, output: Output, settings: Mapping[str, Any], name: str, version: str) -> None:
-        known = {"name": name, "namelower": name.lower(), "version": version, "python": "python"}
-        numbers = version.split(".")
-        known |= zip(("version_major", "version_minor"), numbers, strict=False)
-        known["version_major_minor"] = ".".join(numbers[:2])
-
-        def filled(text: str) -> str:
-            return _TEMPLATE.sub(lambda match: known.get(match[1], UNKNOWN), text.replace("%%", "%"))
-
         for patch in _items(settings.get("patches") or []):
             if isinstance(patch, dict):
                 patch = patch.get("name")
             written = _text(_items(patch)[0] if patch else None)
-            output.files.append(NeededFile("patch", Value(filled(written), self._place("patches", written))))
+            output.files.append(
+                NeededFile("patch", Value(_filled(written, name, version), self._place("patches", written)))
+            )
         for key, command in _commands(settings):
             line = self._place(key, command).line or 1
             is_test = key in _TEST_KEYS
-            output.scripts.append(Script("bash", filled(command), self._file, (line,), is_test, stops_on_error=False))
+            output.scripts.append(
+                Script("bash", _filled(command, name, version), self._file, (line,), is_test, stops_on_error=False)
+            )
+
+
+def _filled(text: str, name: str, version: str) -> str:
+    numbers = version.split(".")
+    known = {
+        "name": name,
+        "namelower": name.lower(),
+        "version": version,
+        "version_major_minor": ".".join(numbers[:2]),
+        **dict(zip(("version_major", "version_minor"), numbers, strict=False)),
+        "python": "python",
+    }
+    return _TEMPLATE.sub(lambda match: known.get(match[1], UNKNOWN), text.replace("%%", "%"))
 
 
 def _commands(settings: Mapping[str, Any]) -> Iterator[tuple[str, str]]:

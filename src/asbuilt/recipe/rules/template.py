@@ -30,6 +30,11 @@ def check(recipe: Recipe) -> Iterator[Flaw]:
     yield from ((Place(recipe.file).unchecked("template", message), build.variant) for build in failed)
     if not recipe.built:
         yield Place(recipe.file).unchecked("template", "every variant is skipped, so no build is checked"), None
+    elif recipe.matrix.is_complete:
+        built = {build.variant.name for build in recipe.built}
+        message = "the recipe skips variants that .ci_support lists, and they are not checked"
+        note = Place(recipe.file).finding("template", message, None, Severity.NOTE)
+        yield from ((note, build.variant) for build in recipe.builds if build.variant.name not in built)
 
 
 def _v0_syntax(recipe: Recipe) -> Iterator[Finding]:
