@@ -9,6 +9,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from asbuilt.finding import Report
 from asbuilt.guard.secrets import Secrets
 
 pytestmark = [pytest.mark.skipif(sys.platform != "linux", reason="builds ELF files"), pytest.mark.needs("cc")]
@@ -57,8 +58,8 @@ def errors(report):
 def test_every_step_and_the_report(project, build, tmp_path):
     project(test="mkdir results && cp passed.xml results", results="results")
     report = build()
-    assert outcomes(report) == ["ok"] * 4
-    assert all(step["seconds"] >= 0 for step in report["steps"])
+    assert outcomes(report) == ["ok"] * 4 + ["not run"]
+    assert all(step["seconds"] >= 0 for step in report["steps"][:4])
     assert report["steps"][2]["artifacts"] == ["dist/liba.so"]
     assert report["steps"][3]["counts"]["passed"] == 1
     assert report["machine"]["arch"] == platform.machine()
@@ -69,7 +70,7 @@ def test_every_step_and_the_report(project, build, tmp_path):
 
 def test_what_is_not_configured_is_not_run(build, cli):
     report = build("-t", "cpu", "--no-preflight", "--", "true")
-    assert outcomes(report) == ["not run", "ok", "not run", "not run"]
+    assert outcomes(report) == ["not run", "ok", "not run", "not run", "not run"]
     assert cli("build", "-t", "cpu", "--no-preflight", "true").out.endswith("no errors: 1 unchecked\n")
     assert not build("-t", "cpu", "--no-preflight", "--strict", "true")["ok"]
 
@@ -82,7 +83,7 @@ def test_the_command_gets_the_targets_variables(build, tmp_path):
 def test_a_failed_preflight_keeps_the_build_from_starting(project, build, tmp_path, monkeypatch):
     project()
     monkeypatch.setenv("CMAKE_ARGS", "-DUSE_CUDA=ON")
-    assert outcomes(build()) == ["failed", "not run", "not run", "not run"]
+    assert outcomes(build()) == ["failed"] + ["not run"] * 4
     assert not (tmp_path / "dist").exists()
 
 
@@ -97,8 +98,8 @@ def test_a_variable_that_is_replaced_is_only_a_warning(project, build, monkeypat
 def test_a_silent_fallback_is_caught_by_the_audit(project, build):
     project({"gpu": "sm80"}, test="true")
     report = build("--no-preflight")
-    assert (outcomes(report), errors(report)) == (["not run", "ok", "failed", "not run"], ["accelerator"])
-    assert outcomes(build("--no-preflight", "--keep-going"))[2:] == ["failed", "ok"]
+    assert (outcomes(report)[:4], errors(report)) == (["not run", "ok", "failed", "not run"], ["accelerator"])
+    assert outcomes(build("--no-preflight", "--keep-going"))[2:4] == ["failed", "ok"]
 
 
 @pytest.mark.parametrize("pattern", ["dist/*.so", "dist", "**/*.so"])
@@ -146,7 +147,7 @@ def test_configured_paths_start_from_the_configuration(project, build, tmp_path,
     project(test="test -f dist/liba.so")
     (tmp_path / "deeper").mkdir()
     monkeypatch.chdir(tmp_path / "deeper")
-    assert outcomes(build()) == ["ok"] * 4
+    assert outcomes(build()) == ["ok"] * 4 + ["not run"]
 
 
 def test_all_goes_on_after_a_failure(project, cli, tmp_path):
@@ -235,3 +236,56 @@ def test_a_secret_is_masked_wherever_the_reads_fall(padding, cuts, inside):
     edges = sorted({0, len(data), padding + inside, *(cut for cut in cuts if cut < len(data))})
     reads = [data[start:end] for start, end in pairwise(edges)]
     assert b"".join(map(secrets.stream, [*reads, b""])) == b"x" * padding + b"***\nend"
+
+
+def test_own_rules_explain_the_build_and_the_tests(project, build, tmp_path):
+    rule = 'id = "seat"\nkind = "ci-infrastructure"\npatterns = ["no seat is free"]\nexamples = ["no seat is free"]'
+    (tmp_path / "rules.toml").write_text(f"[[rule]]\n{rule}")
+    for step in ("command", "test"):
+        project(**{step: "echo no seat is free; exit 1"})
+        assert errors(build("--no-preflight", "--rules", "rules.toml")) == ["ci-infrastructure"]
+
+
+def test_downstream_fails_on_what_is_no_pytorch(project, build):
+    project()
+    report = build("--no-preflight", "--downstream")
+    assert (outcomes(report)[4], errors(report)) == ("failed", ["downstream"])
+
+
+def test_downstream_takes_condas_two_halves_together(project, build, monkeypatch):
+    calls = []
+
+    def downstream(path, target, *, with_, **_):
+        calls.append((path.name, [other.name for other in with_]))
+        return Report(extra={"steps": []})
+
+    monkeypatch.setattr("asbuilt.guard.building.downstream", downstream)
+    copies = "for name in libtorch-2 pytorch-2 pytorch-cpu-2; do cp -r dist $name; done"
+    project(command=f"{COMPILE} && {copies}", artifacts="*torch*")
+    assert outcomes(build("--no-preflight", "--downstream"))[4] == "ok"
+    assert calls == [("pytorch-2", ["libtorch-2"])]
+
+
+@pytest.mark.parametrize("flags", [["--downstream"], ["--results", "r"], ["--rules", "absent"], ["--config", "w.toml"]])
+def test_a_mistake_is_refused_before_the_build(cli, tmp_path, flags):
+    (tmp_path / "w.toml").write_text('[[waive]]\nrule = "gpu-arc"\nreason = "why"')
+    assert cli("build", "-t", "cpu", "--no-preflight", *flags, "--", "touch", "ran").code == 2
+    assert not (tmp_path / "ran").exists()
+
+
+def test_ctrl_c_in_the_audit_keeps_the_report(project, cli, tmp_path, monkeypatch):
+    monkeypatch.setattr("asbuilt.guard.building.audit", lambda *_, **__: signal.raise_signal(signal.SIGINT))
+    project(test="true")
+    assert cli("build", "--no-preflight", "--keep-going").code == 130
+    report = json.loads((tmp_path / ".asbuilt/mine/report.json").read_text())
+    assert (outcomes(report)[1:4], errors(report)) == (["ok", "failed", "not run"], ["interrupted"])
+
+
+def test_each_finding_names_its_target(project, build):
+    project({"one": "cpu", "two": "cpu"}, command="false")
+    assert [finding["subject"] for finding in build("--all", "--no-preflight")["findings"]] == ["one", "two"]
+
+
+def test_a_secret_with_a_quote_stays_out_of_the_command(build, monkeypatch):
+    monkeypatch.setenv("UPLOAD_PASSWORD", "correct'horse")
+    assert "horse" not in json.dumps(build("-t", "cpu", "--no-preflight", "--", "true", "correct'horse"))

@@ -40,7 +40,7 @@ def test_the_good_builds_pass(cli, example):
     assert outcome.code == 0, outcome.out
     gpu, plain = outcome.json["builds"]
     for report in (gpu, plain):
-        assert [step["outcome"] for step in report["steps"][1:]] == ["ok"] * 3
+        assert [step["outcome"] for step in report["steps"][1:4]] == ["ok"] * 3
         assert report["steps"][3]["counts"]["passed"] == 4
     assert "-sm80-sm90-ptx90" in gpu["subjects"][1]["found"]
     assert "-cpu" in plain["subjects"][1]["found"]

@@ -291,3 +291,11 @@ def test_text_shows_each_check(cli, monkeypatch):
 @pytest.mark.parametrize("rule", CHECKS)
 def test_each_preflight_rule_is_documented(rule):
     assert re.search(rf"^\| `{rule}` ", (Path(__file__).parents[2] / "docs/preflight.md").read_text(), re.MULTILINE)
+
+
+def test_the_wrong_nvcc_on_path_hides_the_right_one(preflight, idle_toolkit, no_toolkit, monkeypatch):
+    right = idle_toolkit("usual/cuda-12.6", "12.6")
+    monkeypatch.setenv("PATH", f"{idle_toolkit('old', '11.8')}/bin:{no_toolkit}")
+    assert "the nvcc on PATH is that of CUDA 11.8" in preflight("cuda12.6-sm80").of("toolkit")
+    monkeypatch.setenv("CUDA_HOME", str(right))
+    assert f"Put {right}/bin first on PATH" in preflight("cuda12.6-sm80").of("toolkit", "warning")

@@ -171,3 +171,40 @@ def test_what_cannot_run(cli, arguments, words):
     outcome = cli("watch", *arguments)
     assert (outcome.code, outcome.out, outcome.err.count("\n")) == (2, "", 1)
     assert words in outcome.err
+
+
+def test_own_rules(watch, tmp_path):
+    rule = 'id = "slow"\nkind = "feature-disabled"\npatterns = ["slow path"]\nexamples = ["slow path"]'
+    (tmp_path / "loud.toml").write_text(f"[[rule]]\n{rule}")
+    (tmp_path / "silent.toml").write_text(f"[[rule]]\n{rule}\nsilent = true")
+    assert watch("echo slow path", "--rules", "loud.toml").json["findings"] == []
+    assert watch("echo slow path; exit 1", "--rules", "loud.toml").json["cause"]["rule"] == "slow"
+    report = watch("echo slow path; sleep 300", "--rules", "silent.toml").json
+    assert (report["stopped"], report["cause"]["rule"]) == ("cause", "slow")
+
+
+@pytest.mark.parametrize("flags", [(), ("-t", "linux")])
+def test_a_loss_that_the_target_is_silent_on_is_a_warning(watch, flags):
+    outcome = watch(FALLBACK, *flags)
+    assert outcome.code == 0
+    assert [(f["rule"], f["severity"]) for f in outcome.json["findings"]] == [("cuda-not-found", "warning")]
+    assert watch(FALLBACK, "--strict", *flags).code == 1
+    assert watch(FALLBACK, "-t", "cpu").json["findings"] == []
+
+
+def test_the_only_configured_target_is_taken(cli, watch, tmp_path):
+    assert "held to no target" in cli("watch", "true").out
+    (tmp_path / "asbuilt.toml").write_text('[targets]\nserver = "sm80"')
+    assert watch(FALLBACK).code == 1
+
+
+def test_a_full_disk_is_explained_although_the_log_is_on_it(watch):
+    line = "yes compiling | head -n 300000; echo 'ld: final link failed: No space left on device'; exit 1"
+    cause = watch(line, "--log", "/dev/full").json["cause"]
+    assert (cause["kind"], cause["line"]) == ("disk-full", 300001)
+
+
+def test_a_quiet_pip_is_pointed_out_before_it_runs(cli, script):
+    pip = script("pip", "echo started")
+    assert "only with -v" in cli("watch", "-t", "cuda", pip, "wheel", ".").err.partition("started")[0]
+    assert cli("watch", "--strict", pip, "wheel", ".").code == 0

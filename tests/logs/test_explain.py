@@ -187,3 +187,16 @@ def real(command, *programs):
 def test_real_tools(explained, kind, script):
     output = subprocess.run(["sh", "-c", script], stdout=subprocess.PIPE, stderr=subprocess.STDOUT).stdout
     assert place(explained(output, "--format", "json"))[0] == kind
+
+
+def test_a_log_of_a_few_bytes_has_one_line(cli, tmp_path):
+    (tmp_path / "short.log").write_bytes(b"ok\n")
+    assert cli("explain", "short.log", "--format", "json").json["lines"] == 1
+
+
+def test_conda_takes_the_target_from_the_variant(cli, tmp_path, monkeypatch):
+    (tmp_path / "build.log").write_text("--   USE_CUDA              : OFF\n")
+    monkeypatch.setenv("target_platform", "linux-64")
+    for version, code in (("12.6", 1), ("None", 0)):
+        monkeypatch.setenv("cuda_compiler_version", version)
+        assert cli("explain", "build.log", "--conda").code == code

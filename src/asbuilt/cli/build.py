@@ -24,6 +24,10 @@ if TYPE_CHECKING:
 @click.option("--test", metavar="COMMAND", help="The shell command that tests it.")
 @click.option("--results", metavar="PATH", help="Where the test command writes its results.")
 @click.option("--no-preflight", is_flag=True, help="Do not check the toolchain first.")
+@click.option(
+    "--downstream", is_flag=True, help="Then build an extension against the new PyTorch package, which runs its code."
+)
+@guard_options.rules
 @guard_options.keep_going
 @guard_options.timeout
 @click.option(
@@ -88,6 +92,10 @@ def _recipe(config: "Config", flags: dict[str, Any]) -> "Recipe":
 
     if not (flags["words"] or settings.command):
         raise AsbuiltError("there is nothing to run; put a command after `--`, or in `command` under [build]")
+    if flags["downstream"] and not (flags["artifacts"] or settings.artifacts):
+        raise AsbuiltError("--downstream needs the package; name it with --artifacts, or in `artifacts` under [build]")
+    if flags["results"] and not (flags["test"] or settings.test):
+        raise AsbuiltError("--results needs a test command; give it with --test, or in `test` under [build]")
     return Recipe(
         config,
         guard_options.chosen_profile(flags["profile"], config),
@@ -98,6 +106,8 @@ def _recipe(config: "Config", flags: dict[str, Any]) -> "Recipe":
         with_=flags["with_"],
         python=flags["python"],
         has_preflight=not flags["no_preflight"],
+        has_downstream=flags["downstream"],
+        rules=guard_options.own_rules(flags["rules"]),
         keep_going=flags["keep_going"],
         timeout=flags["timeout"],
         strict=flags["strict"],

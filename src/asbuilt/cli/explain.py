@@ -4,14 +4,15 @@ import sys
 
 import click
 
-from asbuilt.cli import options, output
+from asbuilt.cli import guard_options, options, output
 
 
 @click.command("explain")
 @click.argument("log", required=False)
 @options.target
+@guard_options.conda
 @click.option("--base", metavar="GOOD_LOG", help="The log of a run that worked: list what changed since.")
-@click.option("--rules", metavar="FILE", multiple=True, help="A TOML file of your own rules. May be repeated.")
+@guard_options.rules
 @options.config
 @options.output_format
 @options.strict
@@ -19,6 +20,7 @@ from asbuilt.cli import options, output
 def command(
     log: str | None,
     target: str | None,
+    conda: bool,
     base: str | None,
     rules: tuple[str, ...],
     config_path: str | None,
@@ -38,12 +40,12 @@ def command(
         raise click.UsageError("Name a log, or pipe one in.")
     if log in (None, "-") and base == "-":
         raise click.UsageError("Only one of the two logs can come from standard input.")
+    config = load_config(config_path)
     report = explain(
         sys.stdin.buffer if log is None or log == "-" else log,
-        target,
+        guard_options.given_target(target, conda, config),
         base=sys.stdin.buffer if base == "-" else base,
         rules=rules,
-        config=load_config(config_path),
         strict=strict,
     )
     if output_format == "json":

@@ -11,6 +11,7 @@ from asbuilt.errors import AsbuiltError
 
 if TYPE_CHECKING:
     from asbuilt.config import Config
+    from asbuilt.logs.rules import Rule
     from asbuilt.target import Target
 
 # Everything from the command's name on is the command's own, with or without `--`.
@@ -37,6 +38,9 @@ profile = click.option(
     help="What is built: PyTorch itself, a PyTorch extension, or a plain CMake project.",
 )
 keep_going = click.option("--keep-going", is_flag=True, help="Report what contradicts the target, but do not stop.")
+rules = click.option(
+    "--rules", metavar="FILE", multiple=True, help="A TOML file of your own log rules. May be repeated."
+)
 timeout = click.option("--timeout", type=_Duration(), help="End the command after this long: 90, 45m, 1h30m.")
 
 
@@ -52,10 +56,19 @@ def given_target(words: str | None, conda: bool, config: "Config") -> "Target | 
     return config.target(f"{variant}-{words}" if variant and words.strip() else words)
 
 
-def named_target(words: str | None, conda: bool, config: "Config") -> "tuple[str, Target]":
+def or_sole_target(words: str | None, conda: bool, config: "Config") -> str | None:
     """A configuration with one target needs no -t."""
-    if words is None and not conda and len(config.targets) == 1:
-        [words] = config.targets
+    return next(iter(config.targets)) if words is None and not conda and len(config.targets) == 1 else words
+
+
+def own_rules(paths: tuple[str, ...]) -> "list[Rule]":
+    from asbuilt.logs.rules import load_rules
+
+    return [rule for path in paths for rule in load_rules(Path(path))]
+
+
+def named_target(words: str | None, conda: bool, config: "Config") -> "tuple[str, Target]":
+    words = or_sole_target(words, conda, config)
     target = given_target(words, conda, config)
     if target is None:
         choices = f"; the configured ones are {', '.join(config.targets)}" if config.targets else ", such as -t cpu"

@@ -1,5 +1,6 @@
 """`asbuilt watch`."""
 
+import os
 from pathlib import Path
 
 import click
@@ -14,6 +15,7 @@ from asbuilt.cli import guard_options, options, output
 @click.option("--log", metavar="FILE", type=click.Path(path_type=Path), help="In place of a new file in .asbuilt/.")
 @guard_options.keep_going
 @guard_options.timeout
+@guard_options.rules
 @options.config
 @options.output_format
 @options.strict
@@ -24,6 +26,7 @@ def command(
     log: Path | None,
     keep_going: bool,
     timeout: float | None,
+    rules: tuple[str, ...],
     config_path: str | None,
     output_format: str,
     strict: bool,
@@ -36,12 +39,17 @@ def command(
     from dataclasses import replace
 
     from asbuilt.config import load_config
-    from asbuilt.guard.watching import watch
+    from asbuilt.guard.commands import pip_hides_output
+    from asbuilt.guard.watching import PIP_HIDES_OUTPUT, watch
     from asbuilt.report.build import render_watch
     from asbuilt.report.terminal import Terminal
 
-    wanted = guard_options.given_target(target, conda, load_config(config_path))
-    report = replace(watch(words, wanted, log, keep_going=keep_going, timeout=timeout), strict=strict)
+    config, own = load_config(config_path), guard_options.own_rules(rules)
+    wanted = guard_options.given_target(guard_options.or_sole_target(target, conda, config), conda, config)
+    if wanted and pip_hides_output(words, os.environ):
+        # Now, and not only hours later.
+        click.echo(f"asbuilt: {PIP_HIDES_OUTPUT}", err=True)
+    report = replace(watch(words, wanted, log, keep_going=keep_going, timeout=timeout, rules=own), strict=strict)
     if output_format == "text":
         render_watch(report, Terminal())
     else:

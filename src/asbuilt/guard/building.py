@@ -1,6 +1,8 @@
-"""`build`: preflight, the watched command, the audit and the tests, in that order, with one report."""
+"""`build`: preflight, the watched command, the audit, the tests and a downstream build, with one report."""
 
 import os
+import re
+import signal
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
@@ -12,8 +14,10 @@ from asbuilt import __version__
 from asbuilt.api.auditing import audit
 from asbuilt.api.inputs import PathLike
 from asbuilt.api.triaging import triage
+from asbuilt.api.waivers import Waivers
 from asbuilt.config import Config
 from asbuilt.errors import AsbuiltError
+from asbuilt.extension import downstream
 from asbuilt.finding import Finding, Report, Severity, Subject
 from asbuilt.guard.commands import Command, command_words, expand, pip_hides_output, target_variables
 from asbuilt.guard.outputs import Outputs
@@ -22,6 +26,7 @@ from asbuilt.guard.secrets import Secrets
 from asbuilt.guard.toolchain import Toolchain
 from asbuilt.guard.variables import variables_for
 from asbuilt.guard.watching import Watched, run_watched
+from asbuilt.logs.rules import Rule
 from asbuilt.package.environment import enclosing_environment
 from asbuilt.target import Target
 from asbuilt.text import listed, plural
@@ -51,6 +56,8 @@ class Recipe:
     with_: Sequence[str] = ()
     python: str | None = None
     has_preflight: bool = True
+    has_downstream: bool = False
+    rules: Sequence[Rule] = ()
     keep_going: bool = False
     timeout: float | None = None
     strict: bool = False
@@ -75,6 +82,7 @@ class Build:
         # The signal that interrupted it.
         self.signal: int | None = None
         self._recipe, self._target = recipe, target
+        Waivers(recipe.config, ())  # refuses a misspelt rule now, and not after the build
         self._toolchain = Toolchain(target, recipe.profile, os.environ, recipe.python)
         self._variables = variables_for(self._toolchain)
         self._variables.set(**target_variables(name, target))
@@ -84,24 +92,50 @@ class Build:
             self._variables.set(PIP_VERBOSE=1)
         self._environ = {**os.environ, **self._variables.values}
         self._artifacts: list[Outputs] = []
+        self._made: list[Path] = []
 
     def run(self, announce: Callable[[str], None]) -> Report:
         started, strict = datetime.now(timezone.utc), self._recipe.strict
-        stages = {"preflight": self._preflight, "build": self._build, "audit": self._audit, "test": self._test}
+        stages = {
+            "preflight": self._preflight,
+            "build": self._build,
+            "audit": self._audit,
+            "test": self._test,
+            "downstream": self._downstream,
+        }
         steps: dict[str, tuple[Step, float]] = {}
         blocker = None
         for name, stage in stages.items():
             began = time.monotonic()
-            if blocker:
-                steps[name] = Step(f"the {blocker} step failed", ran=False), 0.0
+            if reason := self._why_skipped(name) or (blocker and f"the {blocker} step failed"):
+                steps[name] = Step(reason, ran=False), 0.0
                 continue
-            announce(f"{self.name}: {name}")
-            step = stage()
+            step = self._attempt(name, stage, announce)
             steps[name] = step, time.monotonic() - began
             has_failed = any(finding.blocks(strict=strict) for finding in step.findings)
             if has_failed and (step.is_final or not self._recipe.keep_going):
                 blocker = name
         return Secrets(os.environ).report(self._report(steps, started))
+
+    def _why_skipped(self, name: str) -> str | None:
+        recipe = self._recipe
+        return {
+            "preflight": None if recipe.has_preflight else "--no-preflight",
+            "test": None if recipe.test else "no test command is configured",
+            "downstream": None if recipe.has_downstream else "only with --downstream",
+        }.get(name)
+
+    def _attempt(self, name: str, stage: Callable[[], Step], announce: Callable[[str], None]) -> Step:
+        """Ctrl-C in a step of our own must not cost the report of the hours before it."""
+        try:
+            announce(f"{self.name}: {name}")
+            step = stage()
+        except KeyboardInterrupt:
+            self.signal = int(signal.SIGINT)
+            step = Step(
+                "was interrupted", [Finding("interrupted", Severity.ERROR, f"{name} was ended on SIGINT", name)]
+            )
+        return replace(step, is_final=True) if self.signal else step
 
     def _report(self, steps: dict[str, tuple[Step, float]], started: datetime) -> Report:
         rows = []
@@ -114,6 +148,9 @@ class Build:
         findings = [finding for step, _ in steps.values() for finding in step.findings]
         findings += [Finding("env", Severity.NOTE, note, self.name) for note in notes]
         subjects = [Subject(self.name, str(self._target)), *(s for step, _ in steps.values() for s in step.subjects)]
+        # With --all, "build" or "test" would not say whose it is.
+        names = {subject.name for subject in subjects}
+        findings = [f if f.subject in names else replace(f, subject=self.name) for f in findings]
         extra = {
             "name": self.name,
             "target": str(self._target),
@@ -131,8 +168,6 @@ class Build:
 
     def _preflight(self) -> Step:
         recipe = self._recipe
-        if not recipe.has_preflight:
-            return Step("--no-preflight", ran=False)
         words, values = command_words(recipe.command.value, self._environ), self._variables.values
         plan = Plan(self._toolchain, recipe.command.folder, words, replaced=values)
         report = preflight(plan, recipe.config)
@@ -157,6 +192,7 @@ class Build:
         made = {outputs: outputs.new_artifacts() for outputs in self._artifacts}
         findings = [_nothing_new("artifacts", "audit", outputs) for outputs, paths in made.items() if not paths]
         paths, subjects = list(dict.fromkeys(path for paths in made.values() for path in paths)), []
+        self._made = paths
         if paths:
             try:
                 report = audit(
@@ -180,14 +216,34 @@ class Build:
 
     def _test(self) -> Step:
         recipe = self._recipe
-        if not recipe.test:
-            return Step("no test command is configured", ran=False)
+        assert recipe.test is not None
         results = (
             Outputs(expand(recipe.results.value, self._environ), recipe.results.folder) if recipe.results else None
         )
         watched = self._watched("test", recipe.test)
         step = Step(watched.summary, list(watched.findings("test")), extra=watched.to_json())
         return _with_results(step, results, recipe.config) if results and not watched.ending.stopped else step
+
+    def _downstream(self) -> Step:
+        if not self._made:
+            return Step("no new artifact", ran=False)
+        # conda splits PyTorch in two, and a recipe may make other packages beside it.
+        halves = [path for path in self._made if path.name.lower().startswith("libtorch")]
+        wholes = [path for path in self._made if re.match(r"(py)?torch-\d", path.name.lower())]
+        companions = [*(halves if wholes else ()), *self._recipe.with_]
+        packages, trials = wholes or halves or self._made, []
+        findings: list[Finding] = []
+        for path in packages:
+            try:
+                report = downstream(
+                    path, self._target, with_=companions, config=self._recipe.config, environ=self._environ
+                )
+            except AsbuiltError as error:
+                findings.append(Finding("downstream", Severity.ERROR, str(error), "downstream"))
+            else:
+                findings += report.findings
+                trials.append({"path": str(path), "steps": report.extra["steps"]})
+        return Step(listed(map(str, packages), 3), findings, extra={"packages": trials})
 
     def _watched(self, step: str, command: Setting[Command]) -> Watched:
         watched = run_watched(
@@ -200,6 +256,7 @@ class Build:
             timeout=self._recipe.timeout,
             is_build=step == "build",
             secrets=Secrets(os.environ),
+            rules=self._recipe.rules,
         )
         self.signal = watched.ending.signal
         return watched

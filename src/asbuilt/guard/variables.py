@@ -8,6 +8,8 @@ import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from asbuilt.checks.blas import SPELLINGS
+from asbuilt.checks.feature import SWITCHES
 from asbuilt.errors import AsbuiltError
 from asbuilt.guard import libraries
 from asbuilt.guard.gpu_code import GpuCode, code_for, require_architecture
@@ -17,24 +19,15 @@ from asbuilt.guard.toolchain import Toolchain, apple_arch
 from asbuilt.target import Target, format_version
 from asbuilt.text import listed
 
-# By token: PyTorch's BLAS, and the BLA_VENDOR of CMake's FindBLAS. Both mind the letter case.
-BLAS_SPELLINGS = {
-    "mkl": ("MKL", "Intel10_64lp"),
-    "openblas": ("OpenBLAS", "OpenBLAS"),
-    "accelerate": ("vecLib", "Apple"),
-    "flexiblas": ("FlexiBLAS", "FlexiBLAS"),
-    "blis": ("BLIS", "FLAME"),
-    "nvpl": ("NVPL", "NVPL"),
-    "generic": ("Generic", "Generic"),
-}
-FEATURE_SWITCHES = {
-    "onednn": "USE_MKLDNN",
-    "acl": "USE_MKLDNN_ACL",
-    "cudnn": "USE_CUDNN",
-    "nccl": "USE_NCCL",
-    "magma": "USE_MAGMA",
-    "openmp": "USE_OPENMP",
-    "cxx11abi": "_GLIBCXX_USE_CXX11_ABI",
+# By token, the BLA_VENDOR of CMake's FindBLAS, which minds the letter case.
+BLA_VENDORS = {
+    "mkl": "Intel10_64lp",
+    "openblas": "OpenBLAS",
+    "accelerate": "Apple",
+    "flexiblas": "FlexiBLAS",
+    "blis": "FLAME",
+    "nvpl": "NVPL",
+    "generic": "Generic",
 }
 
 
@@ -93,10 +86,10 @@ def _pytorch(variables: Variables, toolchain: Toolchain, code: GpuCode) -> None:
     if target.accelerator == "rocm":
         variables.notes.append("run tools/amd_build/build_amd.py before the build, to turn the sources into HIP")
     if target.blas:
-        variables.set(BLAS=BLAS_SPELLINGS[target.blas][0])
-    elif forbidden := sorted(target.forbidden.intersection(BLAS_SPELLINGS)):
+        variables.set(BLAS=SPELLINGS[target.blas])
+    elif forbidden := sorted(target.forbidden.intersection(SPELLINGS)):
         variables.notes.append(f"no variable rules out {listed(forbidden)}; name the BLAS to use in the target")
-    for feature, switch in FEATURE_SWITCHES.items():
+    for feature, switch in SWITCHES.items():
         if feature in target.features | target.forbidden:
             variables.set(**{switch: feature in target.features})
     if "nccl" in target.features:
@@ -156,7 +149,7 @@ def _cmake(variables: Variables, toolchain: Toolchain, code: GpuCode) -> None:
     if code.hip:
         variables.define(CMAKE_HIP_ARCHITECTURES=";".join(code.hip), GPU_TARGETS=";".join(code.hip))
     if target.blas:
-        variables.set(BLA_VENDOR=BLAS_SPELLINGS[target.blas][1])
+        variables.set(BLA_VENDOR=BLA_VENDORS[target.blas])
     if "cxx11abi" in target.features | target.forbidden:
         variables.extend("CXXFLAGS", [f"-D_GLIBCXX_USE_CXX11_ABI={int('cxx11abi' in target.features)}"])
     _note_unswitched(variables, target, "CMake has no standard switch, so pass the project's own", None, "cxx11abi")

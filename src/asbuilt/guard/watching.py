@@ -1,9 +1,10 @@
 """`watch`: keep a command's log, stop it at the first line that contradicts the target, and say why it failed."""
 
+import io
 import os
 import shutil
 import signal
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -16,10 +17,15 @@ from asbuilt.guard.commands import Command, pip_hides_output, shown
 from asbuilt.guard.programs import Environ
 from asbuilt.guard.running import Ending
 from asbuilt.guard.secrets import Secrets
-from asbuilt.logs import Cause, Watcher, explain_file
+from asbuilt.logs import Cause, Watcher
+from asbuilt.logs.reading import Log, read_file, read_log
+from asbuilt.logs.rules import Rule
 from asbuilt.report.build import duration
 from asbuilt.target import Target
 from asbuilt.text import listed
+
+PIP_HIDES_OUTPUT = "pip prints a build's output only with -v, so none of it is held to the target"
+_TAIL_BYTES = 1 << 20
 
 
 @dataclass(frozen=True)
@@ -30,10 +36,14 @@ class Watched:
     # What contradicted the target, then what made the command fail.
     causes: tuple[Cause, ...] = ()
     log_fault: str | None = None
+    # What `explain` finds in a run that succeeded, about which the target says nothing.
+    doubts: tuple[Cause, ...] = ()
 
     def findings(self, subject: str) -> Iterator[Finding]:
         for cause in self.causes:
             yield replace(cause.to_finding(str(self.log)), subject=subject)
+        for cause in self.doubts:
+            yield replace(cause.to_finding(str(self.log)), subject=subject, severity=Severity.WARNING)
         ending, log = self.ending, (str(self.log),)
         if ending.stopped == "timeout":
             message = f"the command was ended at its time limit, after {duration(ending.seconds)}"
@@ -77,14 +87,20 @@ class Watched:
 
 
 def watch(
-    command: Command, target: Target | None, log: Path | None, *, keep_going: bool, timeout: float | None
+    command: Command,
+    target: Target | None,
+    log: Path | None,
+    *,
+    keep_going: bool,
+    timeout: float | None,
+    rules: Sequence[Rule] = (),
 ) -> Report:
     """The whole of `asbuilt watch`."""
-    watched = run_watched(command, target, log or records.new_watch_log(), keep_going=keep_going, timeout=timeout)
+    log = log or records.new_watch_log()
+    watched = run_watched(command, target, log, keep_going=keep_going, timeout=timeout, rules=rules)
     findings = list(watched.findings("watch"))
-    if pip_hides_output(command, os.environ):
-        message = "pip prints a build's output only with -v, so none of it was held to the target"
-        findings.append(Finding("watch", Severity.UNCHECKED, message, "watch", remedy="Pass -v to pip."))
+    if target and watched.ending.exit_code == 0 and pip_hides_output(command, os.environ):
+        findings.append(Finding("watch", Severity.UNCHECKED, PIP_HIDES_OUTPUT, "watch", remedy="Pass -v to pip."))
     report = Report((Subject("watch", str(target or "")),), tuple(findings), extra=watched.to_json())
     return Secrets(os.environ).report(report)
 
@@ -100,10 +116,12 @@ def run_watched(
     timeout: float | None = None,
     is_build: bool = True,
     secrets: Secrets | None = None,
+    rules: Sequence[Rule] = (),
 ) -> Watched:
     """A command that is no build, such as a test run, is not held to the target, but is explained if it fails."""
-    watcher = Watcher(target) if is_build else None
+    watcher = Watcher(target, rules) if is_build else None
     causes: list[Cause] = []
+    doubts: list[Cause] = []
     with _Log(log) as kept:
 
         def consume(data: bytes) -> bool:
@@ -117,11 +135,20 @@ def run_watched(
     # What is missing from the output, such as any call of nvcc, means something only if the build finished.
     if watcher and ending.exit_code == 0:
         causes.extend(_all_of(watcher.close(), watcher))
-    elif ending.exit_code and log.is_file():
-        cause = explain_file(log, target if is_build else None, failed=True)
-        if cause and all(cause.line != other.line and cause.kind != other.kind for other in causes):
+        if cause := kept.read(rules).cause(target, failed=False):
+            doubts = [doubt for doubt in (cause, *cause.also) if _is_new(doubt, causes)]
+    elif ending.exit_code:
+        cause = kept.read(rules).cause(target if is_build else None, failed=True)
+        if cause and _is_new(cause, causes):
             causes.append(cause)
-    return Watched(shown(command), log, ending, tuple(causes), kept.fault)
+    # Quoting would break up a secret that has a quote in it.
+    mask = Secrets(os.environ).text
+    words = command if isinstance(command, str) else list(map(mask, command))
+    return Watched(shown(words), log, ending, tuple(causes), kept.fault, tuple(doubts))
+
+
+def _is_new(cause: Cause, known: Sequence[Cause]) -> bool:
+    return all(cause.line != other.line and cause.kind != other.kind for other in known)
 
 
 def _all_of(cause: Cause | None, watcher: Watcher) -> Iterator[Cause]:
@@ -139,11 +166,12 @@ def _signal_name(number: int) -> str:
 
 
 class _Log:
-    """A full disk costs the rest of the log, not the build."""
+    """A full disk costs the rest of the log, not the build. The end is kept in memory, since it may say just that."""
 
     def __init__(self, path: Path) -> None:
         self.fault: str | None = None
         self._path = path
+        self._tail, self._lines_before_tail = bytearray(), 0
         try:
             path.parent.mkdir(parents=True, exist_ok=True)
             self._file = path.open("w+b", buffering=0)
@@ -162,7 +190,18 @@ class _Log:
                 with self._path.open("wb") as restored:
                     shutil.copyfileobj(self._file, restored)
 
+    def read(self, rules: Sequence[Rule]) -> Log:
+        if not self.fault and self._path.is_file():
+            return read_file(self._path, rules, any_bytes=True)
+        return read_log(
+            io.BytesIO(b"\n" * self._lines_before_tail + self._tail), str(self._path), rules, any_bytes=True
+        )
+
     def write(self, data: bytes) -> None:
+        self._tail += data
+        if len(self._tail) > 2 * _TAIL_BYTES:
+            self._lines_before_tail += self._tail.count(b"\n", 0, -_TAIL_BYTES)
+            del self._tail[:-_TAIL_BYTES]
         try:
             while data and not self.fault:
                 data = data[self._file.write(data) :]

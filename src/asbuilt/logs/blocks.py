@@ -39,6 +39,7 @@ class Blocks:
         """Return the last line, if nothing ended it."""
         rest = self._head or bytes(self._open_line)
         self._head, self._open_line = None, bytearray()
+        rest = rest.removesuffix(b"\n") or rest
         return _ESCAPE.sub(b"", rest) + b"\n" if rest else b""
 
     def _start(self, head: bytes) -> bytes:

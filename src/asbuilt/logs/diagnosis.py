@@ -28,10 +28,10 @@ def diagnose(hits: Sequence[Hit], last: Line, target: Target | None, failed: boo
     if target:
         downgrades += [cause for hit in hits for cause in contradictions(hit, target)]
         downgrades += compiled_architectures(hits, target) if is_finished else ()
-    downgrades += [_cause(hit, hits, target) for hit in ranking.silent()]
+    downgrades += [cause_of(hit, hits, target) for hit in ranking.silent()]
 
     if failure is not None:
-        cause = components.behind(failure) or _cause(failure, hits, target)
+        cause = components.behind(failure) or cause_of(failure, hits, target)
         chain = {line.line: line for line in (*cause.chain, *(hit.shown() for hit in ranking.consequences(failure)))}
         cause = replace(cause, chain=_shortened([chain[number] for number in sorted(chain)]))
         if cause.kind == UNKNOWN and downgrades:
@@ -46,7 +46,7 @@ def diagnose(hits: Sequence[Hit], last: Line, target: Target | None, failed: boo
     return replace(cause, also=_others(cause, downgrades))
 
 
-def _cause(hit: Hit, hits: Sequence[Hit], target: Target | None) -> Cause:
+def cause_of(hit: Hit, hits: Sequence[Hit], target: Target | None) -> Cause:
     kind = hit.rule.kind or UNKNOWN
     message, remedy = remedies.wording(hit, kind, hits, target)
     text = hit.bare[:1000] if hit.rule.cmake_error else hit.shown().text

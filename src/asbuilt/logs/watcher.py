@@ -1,10 +1,13 @@
 """Hold a running build's output to the target."""
 
+from collections.abc import Sequence
+
 from asbuilt.logs.blocks import Blocks
 from asbuilt.logs.cause import Cause
 from asbuilt.logs.components import Components, component_of
 from asbuilt.logs.contradictions import compiled_architectures, contradictions
-from asbuilt.logs.rules import builtin
+from asbuilt.logs.diagnosis import cause_of
+from asbuilt.logs.rules import Rule, builtin
 from asbuilt.logs.scanner import Hit, Scanner
 from asbuilt.target import Target
 
@@ -15,13 +18,15 @@ class Watcher:
     """Takes raw output in pieces of any size, and returns each contradiction of the target once.
 
     A call returns one cause. If a piece holds more, later calls return them; `feed(b"")` and `close` may be repeated.
+    Of the user's `rules`, the silent ones count as contradictions.
     """
 
-    def __init__(self, target: Target | None) -> None:
+    def __init__(self, target: Target | None, rules: Sequence[Rule] = ()) -> None:
         self._target = target or Target()
         self._blocks = Blocks()
         outcomes = [rule for rule in builtin("outcomes") if rule.role != "fact"]
-        self._scanner = Scanner([*builtin("components"), *outcomes] if target else [])
+        active = [*(rule for rule in rules if rule.silent), *([*builtin("components"), *outcomes] if target else [])]
+        self._scanner = Scanner(active) if active else None
         self._has_failed = False
         self._components = Components(target, by_log=False)
         self._commands: dict[str, Hit] = {}
@@ -42,7 +47,9 @@ class Watcher:
         return self._next()
 
     def _read(self, block: bytes) -> None:
-        for hit in self._scanner.scan(block) if block and self._target else ():
+        for hit in self._scanner.scan(block) if block and self._scanner else ():
+            if hit.rule.silent:
+                self._report(cause_of(hit, [hit], self._target))
             if hit.rule.level:
                 self._has_failed = hit.rule.role == "failure"
             self._components.note(hit)

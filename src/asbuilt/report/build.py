@@ -40,6 +40,8 @@ def render_watch(report: Report, terminal: Terminal) -> None:
     word = verdict(report) if report.ok else plain("failed", "bold red")
     joint = "; " if ":" in word.plain else ": "
     terminal.line(word, f"{joint}the command {run['summary']} after {duration(run['seconds'])}; log: {run['log']}")
+    if report.ok and not report.subjects[0].target:
+        terminal.line(plain("It was held to no target; name one with -t.", "dim"))
 
 
 def render_build(report: Report, terminal: Terminal, *, verbose: bool = False) -> None:
@@ -59,7 +61,7 @@ def render_build(report: Report, terminal: Terminal, *, verbose: bool = False) -
     terminal.line()
     for step in facts["steps"]:
         took = "" if step["seconds"] is None else duration(step["seconds"])
-        terminal.hanging(Text.assemble(_outcome(step["outcome"]), f"{step['name']:<10}{took:>12}  "), step["summary"])
+        terminal.hanging(Text.assemble(_outcome(step["outcome"]), f"{step['name']:<11}{took:>11}  "), step["summary"])
     terminal.line()
     _findings(report.findings, facts["cause"], terminal, verbose)
     terminal.line(verdict(report))

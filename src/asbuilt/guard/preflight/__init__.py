@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from asbuilt.api.waivers import Waivers
 from asbuilt.config import Config
-from asbuilt.finding import Finding, Report, Severity, Subject
+from asbuilt.finding import RULE_IDS, Finding, Report, Severity, Subject
 from asbuilt.guard.preflight import compilers, gpu, libraries, memory, settings, torch
 from asbuilt.guard.preflight.outcome import Outcome, Plan
 
@@ -29,7 +29,7 @@ CHECKS: dict[str, tuple[Callable[[Plan], Outcome], tuple[str, ...]]] = {
 
 
 def preflight(plan: Plan, config: Config, *, strict: bool = False) -> Report:
-    target, waivers = plan.toolchain.target, Waivers(config, CHECKS)
+    target, waivers = plan.toolchain.target, Waivers(config, RULE_IDS["preflight"])
     outcomes: dict[str, Outcome] = {}
     for name, (check, needs) in CHECKS.items():
         if not _applies(name, plan):

@@ -27,6 +27,8 @@ def toolkit(plan: Plan) -> Outcome:
     vendor = VENDORS[target.accelerator or ""]
     wanted = f"{vendor.title} {format_version(target.toolkit or ())}".strip()
     if found and found.serves(target):
+        if (first := next(gpu_toolkits.installed(vendor, environ), None)) and first.source and not first.serves(target):
+            return _shadowed(plan, found, first)
         if found.source or plan.replaced is not None:
             return Outcome(str(found))
         message = f"{found} is installed, but neither PATH nor a variable leads the build to it"
@@ -44,6 +46,19 @@ def toolkit(plan: Plan) -> Outcome:
     chosen_by = f", chosen by {found.source}" if found.source else ""
     message = f"the target asks for {wanted}, but the toolkit is {found}{chosen_by}"
     return failure(str(found), message, wanted=wanted, found=found.release, remedy=remedy)
+
+
+def _shadowed(plan: Plan, found: GpuToolkit, first: GpuToolkit) -> Outcome:
+    """Where a variable leads to the right toolkit, only a tool that goes by PATH gets the wrong one."""
+    is_led = bool(found.source) or plan.replaced is not None
+    return failure(
+        str(found if is_led else first),
+        f"the {found.vendor.compiler} on PATH is " + (f"no use: {first.fault}" if first.fault else f"that of {first}"),
+        Severity.WARNING if is_led else Severity.ERROR,
+        wanted=found.release,
+        found=None if first.fault else first.release,
+        remedy=f"Put {Path(found.command[0]).parent} first on PATH" + ("." if is_led else ", or apply `asbuilt env`."),
+    )
 
 
 def architectures(plan: Plan) -> Outcome:

@@ -4,16 +4,18 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from asbuilt.checks.blas import SPELLINGS
+from asbuilt.checks.feature import SWITCHES
 from asbuilt.checks.paths import is_stubs_folder
 from asbuilt.finding import Severity
 from asbuilt.guard import gpu_code, gpu_toolkits
 from asbuilt.guard.compilers import identify
 from asbuilt.guard.programs import words_of
 from asbuilt.guard.toolchain import Toolchain
-from asbuilt.guard.variables import BLAS_SPELLINGS, FEATURE_SWITCHES
+from asbuilt.guard.variables import BLA_VENDORS
 from asbuilt.target import format_version, parse_version, version_exceeds, version_matches
 
-_SWITCHED_FEATURES = {switch: feature for feature, switch in FEATURE_SWITCHES.items()}
+_SWITCHED_FEATURES = {switch: feature for feature, switch in SWITCHES.items()}
 _COMPILER_FLAGS = ("CFLAGS", "CXXFLAGS", "CMAKE_C_FLAGS", "CMAKE_CXX_FLAGS")
 _NVCC_FLAGS = ("NVCC_FLAGS", "NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS", "CUDAFLAGS", "TORCH_NVCC_FLAGS")
 _PROBING = ("", "native", "Auto")
@@ -96,7 +98,7 @@ def _blas(name: str, value: str, toolchain: Toolchain) -> Iterator[Objection]:
     target = toolchain.target
     if name not in ("BLAS", "BLA_VENDOR") or value in ("", "All"):
         return
-    spellings = {token: names[name == "BLA_VENDOR"] for token, names in BLAS_SPELLINGS.items()}
+    spellings = BLA_VENDORS if name == "BLA_VENDOR" else SPELLINGS
     token = next((token for token, spelling in spellings.items() if spelling.lower() == value.lower()), None)
     token = "mkl" if value.startswith("Intel") else token
     # conda-forge builds its generic BLAS through OpenBLAS's settings.
