@@ -112,6 +112,13 @@ def test_a_missing_compiler_is_unchecked(stand_in, environ):
     assert not report.ok
 
 
+@pytest.mark.needs("g++")
+def test_unshipped_build_files(stand_in):
+    report = downstream(stand_in, "cpu")
+    assert [finding.message.split()[4] for finding in report.findings] == ["TorchConfig.cmake,", "cpp_extension.py,"]
+    assert not report.ok
+
+
 def test_what_is_no_pytorch(cli, tmp_path):
     (tmp_path / "notes.whl").write_text("hello")
     (tmp_path / "cut.whl").write_bytes(b"PK\x03\x04")

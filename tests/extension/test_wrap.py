@@ -38,8 +38,9 @@ def schemas(result):
         HEADER.encode("utf-16"),
         ("// caf\xe9\n" + HEADER).encode("cp1252"),
         HEADER.replace(", ", ",\xa0").rstrip().encode(),
+        HEADER.replace("float", "\x1b[32mfloat\x1b[0m").encode(),
     ],
-    ids=["windows", "utf-16", "latin", "pasted"],
+    ids=["windows", "utf-16", "latin", "pasted", "coloured"],
 )
 def test_the_same_bytes_however_it_was_saved(wrapped, saved):
     assert wrapped(saved).out == wrapped(HEADER).out != ""

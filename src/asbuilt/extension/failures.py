@@ -45,6 +45,19 @@ def blame_machine(log: Path, lacks_dependencies: bool) -> None:
         raise Unavailable(f"the build needs {name}, which is not in the packages that were given", remedy)
 
 
+def unshipped(route: str, torch: Installation) -> Finding | None:
+    """The file that a way of building starts from."""
+    path: Path | None
+    if route == "cmake":
+        path, user = torch.cmake_folder / "Torch/TorchConfig.cmake", "find_package(Torch)"
+    else:
+        path, user = torch.python and torch.python / "utils/cpp_extension.py", "a setuptools build"
+    if path is None or path.is_file():
+        return None
+    message = f"the package has no {path.name}, which {user} needs"
+    return Finding("missing-dependency", Severity.ERROR, message, remedy=f"Ship it in {path.parent.name}/.")
+
+
 def explain(log: Path) -> Finding:
     text = text_of(log)
     if absent := _ABSENT_PATH.search(text):

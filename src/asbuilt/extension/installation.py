@@ -111,9 +111,14 @@ def install(path: Path, companions: Sequence[Path], scratch: Path) -> Installati
         raise InputError(path, f"it holds no PyTorch to build against: there is no libc10{hint}")
     # conda's torch/lib is links to the prefix's, and the headers are there too.
     is_split = (prefix / "conda-meta").is_dir() and core.resolve().parent == prefix / "lib"
-    evidence = inspect(core).evidence
+    try:
+        evidence = inspect(core).evidence
+    except InputError as error:
+        raise InputError(path, f"its {core.name} cannot be read: {error.cause}") from None
     system, arches = evidence.platform
-    built = Target(os=system, arch=min(arches, default=None))
+    if not (system and arches):
+        raise InputError(path, f"its {core.name} is damaged; `asbuilt audit` says how")
+    built = Target(os=system, arch=min(arches))
     root = prefix if is_split else core.parent.parent
     return Installation(root, python, prefix, tuple(others), built, evidence.uses_new_string_abi)
 

@@ -123,7 +123,10 @@ class _Trial:
         libraries = {}
         for name, commands in (("cmake", self._cmake), ("cpp_extension", self._cpp_extension)):
             with self._step(name) as step:
-                if self._build(job, commands(job, self._scratch / name), self._scratch / name):
+                if lost := failures.unshipped(name, torch):
+                    self._add(lost)
+                    step.summary = lost.rule
+                elif self._build(job, commands(job, self._scratch / name), self._scratch / name):
                     libraries[name] = self._scratch / name / routes.LIBRARY
                     step.summary = "built with find_package(Torch)" if name == "cmake" else "built with its paths"
         if libraries:

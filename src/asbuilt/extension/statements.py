@@ -124,8 +124,9 @@ def _preprocess(text: str, source: str, target: Target, defines: Sequence[str]) 
     try:
         for macro in (*_BUILT_IN, *platform, *given):
             preprocessor.define(macro)
-        # Text pasted from a web page or a document brings spaces that are not ASCII's.
-        preprocessor.parse(re.sub(r"[^\S\n]|[\u200b\ufeff\x1a]", " ", text) + "\n")
+        # Text pasted from a terminal or a web page brings colour codes, and spaces that are not ASCII's.
+        plain = re.sub(r"\x1b\[[0-9;]*[mK]", "", text)
+        preprocessor.parse(re.sub(r"[^\S\n]|[\u200b\ufeff\x1a]", " ", plain) + "\n")
         tokens = list(iter(preprocessor.token, None))
     except InputError:
         raise
