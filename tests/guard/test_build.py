@@ -289,3 +289,8 @@ def test_each_finding_names_its_target(project, build):
 def test_a_secret_with_a_quote_stays_out_of_the_command(build, monkeypatch):
     monkeypatch.setenv("UPLOAD_PASSWORD", "correct'horse")
     assert "horse" not in json.dumps(build("-t", "cpu", "--no-preflight", "--", "true", "correct'horse"))
+
+
+def test_targets_never_share_their_records(project, build):
+    project({"a b": "cpu", "a_b": "cpu"}, command="false")
+    assert len({each["records"] for each in build("--all", "--no-preflight")["builds"]}) == 2

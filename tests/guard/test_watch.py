@@ -208,3 +208,9 @@ def test_a_quiet_pip_is_pointed_out_before_it_runs(cli, script):
     pip = script("pip", "echo started")
     assert "only with -v" in cli("watch", "-t", "cuda", pip, "wheel", ".").err.partition("started")[0]
     assert cli("watch", "--strict", pip, "wheel", ".").code == 0
+
+
+@pytest.mark.parametrize("line", ["kill -9 $$", "echo compiling; exit 137"])
+def test_a_kill_without_a_word_points_to_memory(watch, line):
+    [finding] = watch(line).json["findings"]
+    assert (finding["rule"], "lack of memory" in finding["remedy"]) == ("unknown", True)

@@ -5,6 +5,7 @@ import os
 import re
 import tempfile
 import time
+import zlib
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -38,7 +39,9 @@ def new_watch_log() -> Path:
 
 
 def folder_name(name: str) -> str:
-    return re.sub(r"[^\w.+-]|^\.", "_", name)[:200] or "_"
+    """A name that had to be changed gets a checksum, so that two targets never share their records."""
+    safe = re.sub(r"[^\w.+-]|^\.", "_", name)[:200]
+    return safe if safe and safe == name else f"{safe}-{zlib.crc32(os.fsencode(name)):08x}"
 
 
 def clear(folder: Path) -> None:

@@ -18,6 +18,7 @@ from asbuilt.guard.programs import Environ
 from asbuilt.guard.running import Ending
 from asbuilt.guard.secrets import Secrets
 from asbuilt.logs import Cause, Watcher
+from asbuilt.logs.cause import UNKNOWN
 from asbuilt.logs.reading import Log, read_file, read_log
 from asbuilt.logs.rules import Rule
 from asbuilt.report.build import duration
@@ -53,11 +54,8 @@ class Watched:
             message = f"the command was ended on {_signal_name(ending.signal)}"
             yield Finding("interrupted", Severity.ERROR, message, subject, log)
         elif ending.exit_code and not self.causes:
-            remedy = "Read the end of the log."
-            if ending.exit_code in (-9, 137):
-                remedy = "A kill that leaves no message is most often for lack of memory; try fewer jobs."
-            message = f"the command {self.summary}, and its log shows no known cause"
-            yield Finding("unknown", Severity.ERROR, message, subject, log, remedy=remedy)
+            message = f"the command {self.summary}, and printed nothing"
+            yield Finding(UNKNOWN, Severity.ERROR, message, subject, log, remedy=_remedy_for_unknown(ending))
         if ending.survivors:
             message = f"these processes could not be ended: {listed(map(str, ending.survivors))}"
             yield Finding("watch", Severity.WARNING, message, subject)
@@ -138,13 +136,22 @@ def run_watched(
         if cause := kept.read(rules).cause(target, failed=False):
             doubts = [doubt for doubt in (cause, *cause.also) if _is_new(doubt, causes)]
     elif ending.exit_code:
-        cause = kept.read(rules).cause(target if is_build else None, failed=True)
+        read = kept.read(rules)
+        cause = read.cause(target if is_build else None, failed=True) if read.last.line else None
+        if cause and cause.kind == UNKNOWN:
+            cause = replace(cause, remedy=_remedy_for_unknown(ending))
         if cause and _is_new(cause, causes):
             causes.append(cause)
     # Quoting would break up a secret that has a quote in it.
     mask = Secrets(os.environ).text
     words = command if isinstance(command, str) else list(map(mask, command))
     return Watched(shown(words), log, ending, tuple(causes), kept.fault, tuple(doubts))
+
+
+def _remedy_for_unknown(ending: Ending) -> str:
+    if ending.exit_code in (-9, 137):
+        return "A kill that leaves no message is most often for lack of memory; try fewer jobs."
+    return "Read the log, or compare it with a good one: `asbuilt explain LOG --base GOOD_LOG`."
 
 
 def _is_new(cause: Cause, known: Sequence[Cause]) -> bool:
