@@ -134,3 +134,7 @@ def test_the_manual_shows_what_the_command_prints(cli):
     for number, example in enumerate(re.findall(r"```toml\n(.*?)```", manual, re.DOTALL)):
         Path(f"{number}.toml").write_text(example)
         assert load_config(f"{number}.toml").expectations
+
+
+def test_an_argument_may_keep_its_quotes(cli):
+    assert cli("expect", "'not (a or b)'") == cli("expect", "not (a or b)")

@@ -16,8 +16,7 @@ from typing import TYPE_CHECKING, Any
 import asbuilt
 from asbuilt.errors import InputError
 from asbuilt.finding import Finding, Severity
-from asbuilt.target import BLAS_NAMES, FEATURES, Condition, ConditionError, CudaArch, Target, normal_arch
-from asbuilt.target.expressions import Comparison, Expression, Has, Junction, Not
+from asbuilt.target import BLAS_NAMES, FEATURES, Condition, CudaArch, Target, normal_arch
 
 if TYPE_CHECKING:
     from asbuilt.api.inputs import Group
@@ -50,30 +49,7 @@ class BuildFacts:
 
     def holds(self, condition: Condition) -> bool:
         """Raises ConditionError if the answer hangs on something that is not known."""
-        try:
-            return self._decide(condition._expression)
-        except ConditionError as error:
-            raise ConditionError(f"cannot decide '{condition}': {error}") from None
-
-    def _decide(self, expression: Expression) -> bool:
-        if isinstance(expression, Not):
-            return not self._decide(expression.operand)
-        if isinstance(expression, Junction):
-            settling, doubt = expression.word == "or", None
-            for operand in expression.operands:
-                try:
-                    if self._decide(operand) == settling:
-                        return settling
-                except ConditionError as error:
-                    doubt = doubt or error
-            if doubt:
-                raise doubt
-            return not settling
-        for word in filter(None, _words_asked(expression)):
-            if word in self.unknown:
-                raise ConditionError(f"'{word}' is not known, since {self.unknown[word]}")
-        whole = replace(self.target, features=self.target.features.union(self.blas))
-        return any(expression.holds(replace(whole, blas=name), sys.version_info[:3]) for name in self.blas or [None])
+        return condition.holds_for_build(self.target, python=sys.version_info[:3], blas=self.blas, unknown=self.unknown)
 
     def to_json(self) -> dict[str, Any]:
         target = self.target
@@ -93,15 +69,6 @@ class BuildFacts:
 
 def _tupled(data: Mapping[str, Any]) -> dict[str, Any]:
     return {key: tuple(value) if isinstance(value, list) else value for key, value in data.items()}
-
-
-def _words_asked(expression: Expression) -> list[str | None]:
-    if isinstance(expression, Comparison):
-        return ["cuda" if expression.subject in ("sm", "driver") else expression.subject]
-    if isinstance(expression, Has):
-        wanted = expression.wanted
-        return [wanted.accelerator, wanted.blas, *sorted(wanted.features | wanted.forbidden)]
-    return []
 
 
 def _on_this_interpreter(target: Target) -> Target:
@@ -196,7 +163,7 @@ def _against(asked: Target, case: "Case", unknown: Mapping[str, str]) -> Iterato
 
     findings = run_rules(case, ("corrupt", *TARGET_RULES))
     yield from findings
-    # The audit leaves a missing library to another rule, so here nothing else would doubt an absence.
+    # The audit passes `cpu` when it finds no device code, and leaves a damaged file to another rule.
     absences = {f"no_{word}": word for word in sorted(asked.forbidden)}
     for token, word in (absences | ({"cpu": "cpu"} if asked.accelerator == "cpu" else {})).items():
         if word in unknown and all(finding.wanted != token for finding in findings):
@@ -209,7 +176,7 @@ def _unknown(case: "Case") -> dict[str, str]:
     from asbuilt.checks.feature import why_unknown
 
     evidence, hidden = case.evidence, _why_hidden(case)
-    doubts = {name: why_unknown(case, name) or hidden for name in FEATURES if name not in evidence.tokens}
+    doubts = {name: hidden or why_unknown(case, name) for name in FEATURES if name not in evidence.tokens}
     if evidence.uses_new_string_abi is False:
         del doubts["cxx11abi"]
     if not evidence.blas:
@@ -227,22 +194,11 @@ def _unknown(case: "Case") -> dict[str, str]:
 
 
 def _why_hidden(case: "Case") -> str | None:
-    """Why finding nothing proves nothing. In an environment the audit calls a library missing, and not unseen."""
-    from asbuilt.checks.loader.loading import Role
-    from asbuilt.checks.loader.supply import Supply
-    from asbuilt.package.libraries import family_name
-
-    contents, loading = case.package.contents, case.loading
+    """Why finding nothing proves nothing."""
+    contents = case.package.contents
     if lost := [*contents.damaged, *contents.absent, *contents.unread]:
         return f"{lost[0]} could not be read"
-    missed = [
-        miss.name
-        for trial in loading.trials
-        if trial.role is Role.ESSENTIAL
-        for _, miss, supplier in loading.misses(trial.process)
-        if supplier.supply is not Supply.SYSTEM and family_name(miss.name) in (None, "torch", "onednn")
-    ]
-    if unseen := [*case.evidence.unseen, *missed]:
+    if unseen := case.evidence.unseen:
         return f"the answer may lie in {unseen[0]}, which was not found"
     return case.why_unseen
 

@@ -31,10 +31,10 @@ def command(expression: str | None, keywords: str | None, when: str | None, reas
         raise click.UsageError("The reason is empty.")
     words = expression or keywords or ""
     if words == "-":
-        # Lines pasted from a script or a log bring continuation marks and colours, and maybe the flag and its quotes.
+        # Lines pasted from a script or a log bring continuation marks and colours.
         words = re.sub(r"\x1b\[[\d;]*[mK]", "", text.decode(sys.stdin.buffer.read()))
-        words = re.sub(r"[\\^]\n", " ", words).strip()
-        words = re.sub(r"""^(?:-k\s*)?(["'])(.*)\1$""", r"\2", words, flags=re.DOTALL)
+        words = re.sub(r"[\\^]\n", " ", words)
+    words = re.sub(r"""^(?:-k[\s=]*)?(["'])(.*)\1$""", r"\2", words.strip(), flags=re.DOTALL)
     entries = skips_for_expression(words, reason.strip(), None if when is None else Condition.parse(when))
     if output is None:
         print(render_expectations(entries), end="")

@@ -102,7 +102,8 @@ def pytest_configure(config: pytest.Config) -> None:
 def pytest_collection_finish(session: pytest.Session) -> None:
     config = session.config
     is_used = f"{__name__}.asking" in sys.modules and not config.pluginmanager.has_plugin("asbuilt-run")
-    if is_used or any(map(_uses_plugin, session.items)):
+    one_per_file = {item.path: item for item in session.items}.values()
+    if is_used or any(map(_uses_plugin, session.items)) or any(map(_asks_through_package, one_per_file)):
         run_of(config).is_in_use = True
     if config.pluginmanager.has_plugin("asbuilt-run"):
         run_of(config).plan(session)
@@ -110,6 +111,13 @@ def pytest_collection_finish(session: pytest.Session) -> None:
 
 def _uses_plugin(item: pytest.Item) -> bool:
     return "asbuilt" in getattr(item, "fixturenames", ()) or any(mark.name in MARKERS for mark in item.iter_markers())
+
+
+def _asks_through_package(item: pytest.Item) -> bool:
+    """`import asbuilt` alone shows nothing, and `asbuilt.has` is looked up only once the test runs."""
+    if not isinstance(item, pytest.Function) or getattr(item.module, "asbuilt", None) is not sys.modules["asbuilt"]:
+        return False
+    return re.search(rb"\basbuilt\.(has|pick)\(", _peek(str(item.path))) is not None
 
 
 @pytest.hookimpl(optionalhook=True)

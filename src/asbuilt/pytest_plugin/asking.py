@@ -2,44 +2,51 @@
 
 import os
 import sys
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping
 from functools import cache
+from pathlib import Path
 from typing import Any, TypeVar
+
+import pytest
 
 from asbuilt.api.build_facts import BuildFacts, build_facts
 from asbuilt.config import load_config
-from asbuilt.errors import AsbuiltError
 from asbuilt.pytest_plugin import RUNNING, run_of
+from asbuilt.pytest_plugin.settings import shown, usage_errors
 from asbuilt.target import Condition, ConditionError
 
 Value = TypeVar("Value")
 
 # Tells the processes that tests start which package the run is about.
 PACKAGE_VARIABLE = "_ASBUILT_PYTEST_PACKAGE"
-NO_PACKAGE = "no package is named; pass --asbuilt-package=NAME, or set `package` in asbuilt.toml"
+NO_PACKAGE = "no package is named; pass --asbuilt-package=NAME, or set `package` in the run's configuration"
 _NO_DEFAULT: Any = object()
 _parse = cache(Condition.parse)
+
+
+class QuestionError(ConditionError, pytest.UsageError):  # type: ignore[misc]
+    """`has` or `pick` failed in a run. pytest takes any other error that leaves a hook for a fault of its own."""
 
 
 def has(condition: str) -> bool:
     """Whether the condition holds for the installed build. Raises AsbuiltError if that cannot be decided."""
     __tracebackhide__ = True
-    with _blaming_the_caller():
-        return _facts().holds(parse_condition(condition))
+    return _ask(lambda facts: facts.holds(parse_condition(condition)))
 
 
 def pick(choices: Mapping[str, Value], default: Value = _NO_DEFAULT) -> Value:
     """The value of the first condition that holds, else `default`. With no default, one has to hold."""
     __tracebackhide__ = True
-    with _blaming_the_caller():
-        facts = _facts()
+
+    def choose(facts: BuildFacts) -> Value:
         for condition, value in [(parse_condition(words), value) for words, value in choices.items()]:
             if facts.holds(condition):
                 return value
         if default is _NO_DEFAULT:
             raise ConditionError(f"none of {list(choices)} holds for {facts.target}, and pick() was given no default")
         return default
+
+    return _ask(choose)
 
 
 class Build:
@@ -73,13 +80,15 @@ def _facts_without_pytest() -> BuildFacts:
     return build_facts(package) if package else BuildFacts.of_no_package(NO_PACKAGE)
 
 
-@contextmanager
-def _blaming_the_caller() -> Iterator[None]:
+def _ask(question: Callable[[BuildFacts], Value]) -> Value:
+    """An error names the line that called `has` or `pick`, and shows nothing of what went on below."""
     __tracebackhide__ = True
+    if not RUNNING:
+        return question(_facts())
+    caller = sys._getframe(2)
+    place = f"{shown(Path(caller.f_code.co_filename), RUNNING[-1].invocation_params.dir)}:{caller.f_lineno}"
     try:
-        yield
-    except AsbuiltError as error:
-        if RUNNING:
-            caller = sys._getframe(3)  # past contextlib, and `has` or `pick`
-            run_of(RUNNING[-1]).note_fault(caller.f_code.co_filename, caller.f_lineno, error)
-        raise error.with_traceback(None) from None
+        with usage_errors(place):
+            return question(_facts())
+    except pytest.UsageError as error:
+        raise QuestionError(*error.args) from None

@@ -6,6 +6,7 @@ pass, and it takes a broken fixture for the expected failure.
 
 import traceback
 from collections.abc import Generator
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -124,8 +125,21 @@ def _as_failed_attempt(reports: list[pytest.TestReport]) -> list[pytest.TestRepo
     return [telling, teardown]
 
 
+def _forget_failed_fixtures(item: pytest.Item) -> None:
+    """A wider fixture, or `setUpClass`, would raise its old error again without being run."""
+    if not isinstance(item, pytest.Function):
+        return
+    item._initrequest()
+    for definitions in item._fixtureinfo.name2fixturedefs.values():
+        for definition in definitions:
+            if definition.cached_result and definition.cached_result[2]:
+                with suppress(Exception):  # the attempt has failed already
+                    definition.finish(item._request)  # type: ignore[arg-type]
+
+
 def _renew(item: pytest.Item, properties: list[tuple[str, object]]) -> None:
     """pytest has no way to run an item twice, so drop by hand what it keeps of the last attempt."""
+    _forget_failed_fixtures(item)
     item.user_properties[:] = properties
     item._report_sections.clear()
     vars(item).pop("_excinfo", None)

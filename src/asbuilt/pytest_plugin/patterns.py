@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 
 from asbuilt.api.expectations import KEYWORD_PREFIX, Keywords
+from asbuilt.pytest_plugin.roots import suite_root
 
 _PIECE = re.compile(r"\\[*?]|.", re.DOTALL)
 _WILDCARDS = ("*", "?")
@@ -43,7 +44,7 @@ class Address:
     def __init__(self, item: pytest.Item) -> None:
         self._item = item
         self._chain = item.listchain()
-        self.file = file_at(item.path, item.config.rootpath, item.nodeid.partition("::")[0])
+        self.file = file_at(item.path, suite_root(item.config), item.nodeid.partition("::")[0])
         inner = takewhile(lambda node: not isinstance(node, pytest.File | pytest.Session), self._chain[-2::-1])
         self._names = [node.name for node in (item, *inner)][::-1]
         self.id = "::".join([self.file.name, *self._names])

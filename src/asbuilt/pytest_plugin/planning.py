@@ -1,7 +1,9 @@
 """Decide, before any test runs, what is expected of each."""
 
+import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from types import ModuleType
 
 import pytest
 
@@ -11,6 +13,7 @@ from asbuilt.pytest_plugin import MARKERS
 from asbuilt.pytest_plugin.asking import parse_condition
 from asbuilt.pytest_plugin.outcomes import EXPECTED
 from asbuilt.pytest_plugin.patterns import Address, File, Glob, Patterns, file_at
+from asbuilt.pytest_plugin.roots import suite_root
 from asbuilt.pytest_plugin.settings import Entry, shown, usage_errors
 from asbuilt.pytest_plugin.sources import literal_questions, place_of_marker
 
@@ -23,13 +26,15 @@ def expect(item: pytest.Item, outcome: str, reason: str) -> None:
     expected.setdefault(outcome, reason)
 
 
-def apply_markers(item: pytest.Item, facts: BuildFacts) -> None:
+def apply_markers(item: pytest.Item, facts: BuildFacts | None) -> None:
+    """With no facts, they are only checked."""
     for mark in item.iter_markers():
         if mark.name not in MARKERS:
             continue
         try:
             words, reason = _arguments(mark)
-            if facts.holds(parse_condition(words)):
+            condition = parse_condition(words)
+            if facts and facts.holds(condition):
                 expect(item, mark.name.removesuffix("_on"), f"{reason} [{words}]")
         except AsbuiltError:
             path, line = place_of_marker(item, mark)
@@ -46,12 +51,17 @@ def _arguments(mark: pytest.Mark) -> tuple[object, str]:
     return conditions[0], reason
 
 
-def check_questions(items: Sequence[pytest.Item], start: Path) -> None:
-    for module in dict.fromkeys(item.getparent(pytest.Module) for item in items):
-        # A doctest module is not always imported, and asking for its object would import it.
-        if module and type(module).__name__ not in ("DoctestModule", "DoctestTextfile"):
-            for words, line in literal_questions(module.obj, module.path):
-                with usage_errors(f"{shown(module.path, start)}:{line}"):
+def check_questions(items: Sequence[pytest.Item], config: pytest.Config) -> None:
+    """In each conftest.py, each test module, and the modules that tests are inherited from."""
+    functions = [item for item in items if isinstance(item, pytest.Function)]
+    classes = dict.fromkeys(item.cls for item in functions if item.cls)
+    modules = [sys.modules.get(base.__module__) for cls in classes for base in cls.__mro__]
+    modules += [item.module for item in functions]
+    conftests = [plugin for name, plugin in config.pluginmanager.list_name_plugin() if name.endswith("conftest.py")]
+    for module in dict.fromkeys([*conftests, *modules]):
+        if isinstance(module, ModuleType) and (file := vars(module).get("__file__")):
+            for words, line in literal_questions(module, Path(file)):
+                with usage_errors(f"{shown(Path(file), config.invocation_params.dir)}:{line}"):
                     parse_condition(words)
 
 
@@ -65,23 +75,19 @@ class Entries:
             for pattern in entry.expectation.tests:
                 self._by_pattern.setdefault(pattern, []).append(number)
         self._patterns = Patterns(self._by_pattern)
-        self._collected: list[pytest.Item] = []
         self._met: set[str] = set()
         self._files: set[File] = set()
         self._partly_seen: set[File] = set()
-
-    def pytest_itemcollected(self, item: pytest.Item) -> None:
-        self._collected.append(item)
 
     @pytest.hookimpl(hookwrapper=True)
     def pytest_make_collect_report(self, collector: pytest.Collector) -> Iterator[None]:
         report = (yield).get_result()  # type: ignore[attr-defined]
         if not report.passed:
             name = collector.nodeid.partition("::")[0]
-            self._partly_seen.add(file_at(collector.path, collector.config.rootpath, name))
+            self._partly_seen.add(file_at(collector.path, suite_root(collector.config), name))
 
     def apply(self, items: Sequence[pytest.Item]) -> None:
-        for item in dict.fromkeys((*self._collected, *items)) if self.in_force else ():
+        for item in items if self.in_force else ():
             address = Address(item)
             patterns = list(self._patterns.selecting(address))
             self._files.add(address.file)
@@ -119,5 +125,5 @@ def _is_whole_suite(config: pytest.Config) -> bool:
     if config.getoption("ignore") or config.getoption("ignore_glob"):
         return False
     given = {(config.invocation_params.dir / argument).resolve() for argument in config.args}
-    root = config.rootpath.resolve()
+    root = suite_root(config).resolve()
     return root in given or given >= {root / path for path in config.getini("testpaths") or ["."]}

@@ -2,8 +2,8 @@
 
 import os
 import sys
+from collections.abc import Generator
 from functools import cached_property
-from pathlib import Path
 from typing import Any
 
 import pytest
@@ -11,13 +11,15 @@ import pytest
 from asbuilt.api.build_facts import BuildFacts, build_facts
 from asbuilt.errors import AsbuiltError
 from asbuilt.pytest_plugin import describing, planning
-from asbuilt.pytest_plugin.asking import NO_PACKAGE, PACKAGE_VARIABLE
+from asbuilt.pytest_plugin.asking import NO_PACKAGE, PACKAGE_VARIABLE, QuestionError
 from asbuilt.pytest_plugin.failures import Failures
-from asbuilt.pytest_plugin.outcomes import FLAKY_PROPERTY, Outcomes
+from asbuilt.pytest_plugin.outcomes import EXPECTED, FLAKY_PROPERTY, Outcomes
+from asbuilt.pytest_plugin.roots import lost_settings
 from asbuilt.pytest_plugin.settings import Settings, shown, usage_errors
 from asbuilt.text import plural, printable
 
 _RUNS_NO_TESTS = ("collectonly", "setuponly", "setupplan", "showfixtures", "show_fixtures_per_test", "cacheshow")
+_NOTHING_FAILED = (pytest.ExitCode.OK, pytest.ExitCode.NO_TESTS_COLLECTED)
 _MOST_UNMATCHED = 10
 
 
@@ -29,7 +31,9 @@ class Run:
         self.is_in_use = self.settings.is_asked_for
         self.was_asked = False
         self._start = config.invocation_params.dir
-        self._fault: tuple[str, AsbuiltError] | None = None
+        self._session: pytest.Session | None = None
+        self._fault: QuestionError | None = None
+        self._collected: list[pytest.Item] = []
         self._executed: set[str] = set()
         self._executed_elsewhere = 0
         self._unmatched: list[str] = []
@@ -71,9 +75,13 @@ class Run:
         self.config.pluginmanager.register(entries, "asbuilt-entries")
         return entries
 
-    def note_fault(self, file: str, line: int, error: AsbuiltError) -> None:
-        """`has` or `pick` failed. While modules are being imported, that is a usage error."""
-        self._fault = self._fault or (f"{shown(Path(file), self._start)}:{line}", error)
+    def pytest_itemcollected(self, item: pytest.Item) -> None:
+        self._collected.append(item)
+
+    def pytest_exception_interact(self, call: pytest.CallInfo[Any]) -> None:
+        """A module that fails to import for its `has` or `pick` is a usage error."""
+        if call.when == "collect" and call.excinfo:
+            self._fault = self._fault or _question_behind(call.excinfo.value)
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_sessionstart(self) -> None:
@@ -113,16 +121,41 @@ class Run:
             session.items.clear()
 
     def _plan(self, items: list[pytest.Item]) -> None:
-        if self._fault:
-            with usage_errors(self._fault[0]):
-                raise self._fault[1]
-        planning.check_questions(items, self._start)
-        self._entries.apply(items)
-        for item in items:
-            planning.apply_markers(item, self.facts)
+        # pytest finishes collection even while an error from one of its hooks is on the way out.
+        if fault := self._fault or _question_behind(sys.exc_info()[1]):
+            raise fault
+        selected, collected = set(items), list(dict.fromkeys((*self._collected, *items)))
+        planning.check_questions(collected, self.config)
+        self._entries.apply(collected)
+        for item in collected:
+            planning.apply_markers(item, self.facts if item in selected else None)
         self._unmatched = list(self._entries.unmatched(self.config))
         if self.settings.failures_file:
-            self._failures.meet(items)
+            self._failures.meet(collected)
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtest_call(self, item: pytest.Item) -> None:
+        """A fixture or a hook may have added markers since collection."""
+        self._apply_late_markers(item)
+        if reason := item.stash.get(EXPECTED, {}).get("skip"):
+            pytest.skip(reason)
+
+    @pytest.hookimpl(hookwrapper=True)
+    def pytest_runtest_makereport(self, item: pytest.Item, call: pytest.CallInfo[None]) -> Generator[None, Any, None]:
+        """So may the test itself."""
+        try:
+            if call.when == "call":
+                self._apply_late_markers(item)
+        except QuestionError:
+            call.excinfo = pytest.ExceptionInfo.from_current()
+        yield
+
+    def _apply_late_markers(self, item: pytest.Item) -> None:
+        __tracebackhide__ = True
+        try:
+            planning.apply_markers(item, self.facts)
+        except pytest.UsageError as error:
+            raise QuestionError(*error.args) from None
 
     def hear_from_worker(self, output: dict[str, Any]) -> None:
         if "usage_error" in output:
@@ -149,7 +182,7 @@ class Run:
             self.config.getoption(name, False) for name in _RUNS_NO_TESTS
         ):
             return
-        is_green = session.exitstatus in (pytest.ExitCode.OK, pytest.ExitCode.NO_TESTS_COLLECTED)
+        self._session, is_green = session, session.exitstatus in _NOTHING_FAILED
         # A controller that joined late saw no reports, and its floor is one.
         executed, floor = len(self._executed) or self._executed_elsewhere, self.settings.min_tests
         if self.is_in_use and is_green and executed < floor:
@@ -160,21 +193,32 @@ class Run:
                 self._notes += self._failures.write(path, shown(path, self._start), self.facts)
             except AsbuiltError as error:
                 self._errors.append(str(error))
-        if self._errors and is_green:
-            session.exitstatus = pytest.ExitCode.TESTS_FAILED
+        self._fail_for_errors()
+
+    def _fail_for_errors(self) -> None:
+        if self._errors and self._session and self._session.exitstatus in _NOTHING_FAILED:
+            self._session.exitstatus = pytest.ExitCode.TESTS_FAILED
 
     def pytest_terminal_summary(self, terminalreporter: Any) -> None:
         unmatched = self._unmatched
         if len(unmatched) > _MOST_UNMATCHED and self.config.getoption("verbose") < 1:
             unmatched = [*unmatched[:_MOST_UNMATCHED], f"and {len(unmatched) - _MOST_UNMATCHED:,} more; -v lists them"]
         lines = [f"flaky: {line}" for line in self._flaky] + unmatched + self._notes
+        lines += lost_settings(self.config)
         if lines:
             terminalreporter.section("asbuilt", yellow=True)
         for line in lines:
             terminalreporter.line(printable(line))
 
     def pytest_unconfigure(self) -> None:
+        # Many a conftest.py turns the exit code for "no tests" into 0, and does so after us.
+        self._fail_for_errors()
         # After pytest's closing line, which may be green, and whatever --no-summary says.
         reporter = self.config.pluginmanager.get_plugin("terminalreporter")
         for error in self._errors if reporter else ():
             reporter.line(f"asbuilt: the run failed: {printable(error)}", red=True, bold=True)  # type: ignore[union-attr]
+
+
+def _question_behind(error: BaseException | None) -> QuestionError | None:
+    """pytest wraps what a conftest.py raises."""
+    return next((one for one in (error, error and error.__cause__) if isinstance(one, QuestionError)), None)

@@ -1,6 +1,7 @@
 """Find conditions in the text of test modules, to check them early and to name their lines."""
 
 import ast
+import re
 import warnings
 from collections.abc import Iterator
 from pathlib import Path
@@ -11,14 +12,31 @@ import pytest
 from asbuilt.pytest_plugin.asking import has, pick
 
 
-def _nodes(path: Path, clue: bytes = b"") -> Iterator[ast.AST]:
+def _parsed(path: Path, clue: bytes = b"") -> ast.AST:
     try:
         source = path.read_bytes()
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # importing it has already warned
-            return ast.walk(ast.parse(source if clue in source else b""))
+            return ast.parse(source if clue in source else b"")
     except (OSError, SyntaxError, ValueError):
-        return iter(())
+        return ast.parse("")
+
+
+def _unguarded(tree: ast.AST) -> Iterator[ast.AST]:
+    """Its nodes, less the blocks that are ready for an error."""
+    ahead = [tree]
+    while ahead:
+        yield (node := ahead.pop())
+        guarded = node.body if isinstance(node, ast.Try | ast.With) and _is_guard(node) else []
+        ahead += reversed([child for child in ast.iter_child_nodes(node) if child not in guarded])
+
+
+def _is_guard(node: ast.Try | ast.With) -> bool:
+    if isinstance(node, ast.Try):
+        caught = [ast.unparse(handler.type) if handler.type else "Exception" for handler in node.handlers]
+    else:
+        caught = [ast.unparse(item.context_expr) for item in node.items]
+    return any(re.search(r"\b(Exception|BaseException|(Asbuilt|Condition|Usage)Error)\b", text) for text in caught)
 
 
 def _name(node: ast.expr) -> str | None:
@@ -28,7 +46,7 @@ def _name(node: ast.expr) -> str | None:
 def literal_questions(module: ModuleType, path: Path) -> Iterator[tuple[str, int]]:
     """The conditions that are spelled out in calls of `has` and `pick`, each with its line."""
     imported = {name for name, value in vars(module).items() if value is has or value is pick}
-    for call in _nodes(path, b"" if imported else b"asbuilt"):
+    for call in _unguarded(_parsed(path, b"" if imported else b"asbuilt")):
         if not isinstance(call, ast.Call) or not call.args:
             continue
         function, first = call.func, call.args[0]
@@ -47,7 +65,7 @@ def place_of_marker(item: pytest.Item, mark: pytest.Mark) -> tuple[Path, int]:
     start, words = (index or 0) + 1, [*mark.args, *mark.kwargs.values()]
     for path in dict.fromkeys([Path(file), item.path]):
         scores = {}
-        for call in _nodes(path):
+        for call in ast.walk(_parsed(path)):
             if isinstance(call, ast.Call) and _name(call.func) == mark.name:
                 arguments = [*call.args, *(keyword.value for keyword in call.keywords)]
                 literals = [node.value for node in arguments if isinstance(node, ast.Constant)]
