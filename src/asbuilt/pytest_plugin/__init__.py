@@ -115,7 +115,7 @@ def _uses_plugin(item: pytest.Item) -> bool:
 
 def _asks_through_package(item: pytest.Item) -> bool:
     """`import asbuilt` alone shows nothing, and `asbuilt.has` is looked up only once the test runs."""
-    if not isinstance(item, pytest.Function) or getattr(item.module, "asbuilt", None) is not sys.modules["asbuilt"]:
+    if not isinstance(item, pytest.Function) or "asbuilt" not in getattr(item.module, "__dict__", ()):
         return False
     return re.search(rb"\basbuilt\.(has|pick)\(", _peek(str(item.path))) is not None
 
