@@ -119,7 +119,8 @@ def _parse_toml(source: str, path: Path) -> dict[str, Any]:
         return dict(tomllib.loads(source))
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         line = re.search(r"\(at line (\d+)", str(error))
-        _refuse(f"{path}:{line[1]}" if line else path, f"not valid TOML: {error}")
+        last = source.rstrip().count("\n") + 1
+        _refuse(f"{path}:{line[1] if line else last}", f"not valid TOML: {error}")
 
 
 @dataclass(frozen=True)

@@ -73,6 +73,7 @@ def test_a_waiver_for_one_file_leaves_the_others_standing(tmp_path):
         ("turing =", "a100 =", ":3: `a100` already means something"),
         ("cuda12.6-sm75", "cpu-sm75", ":3: "),
         ("[[waive]]", "[waive]", ":5: `waive` must be a list of tables"),
+        ('= "MAGMA', '= """MAGMA', ":9: not valid TOML"),
         ("[targets]", "[targets", ":2: not valid TOML"),
     ],
 )
