@@ -59,7 +59,8 @@ def triage(
     ignored = Ignored(Path(ignore_current)) if ignore_current else None
     run = read_run(paths, job or UNNAMED_JOB)
     with History.open(history_file, create=record) if history_file else nullcontext() as past:
-        base_run, base_name = _base(_paths(base), past, job, commit)
+        commit = past.as_recorded(commit) if past and commit else commit
+        base_run, base_name = _base(_paths(base), past, run, job, commit)
         verdicts = list(Judge(run, base_run, past, commit, branch).verdicts())
         verdicts = list(map(ignored.apply, verdicts)) if ignored else verdicts
         findings = _findings(run, base_run, verdicts, config)
@@ -90,7 +91,7 @@ def _history_file(given: PathLike | None, config: Config, *, record: bool) -> Pa
 
 
 def _base(
-    paths: list[Path], past: History | None, job: str | None, commit: str | None
+    paths: list[Path], past: History | None, ours: Run, job: str | None, commit: str | None
 ) -> tuple[Run | None, str | None]:
     if not paths:
         return None, None
@@ -101,9 +102,10 @@ def _base(
         nor = "nor a commit or branch in the history" if past else "and a commit can be named only with --history"
         raise InputError(paths[0], f"no such file or folder, {nor}")
     run = past.load(recorded)
-    if job and job in run.jobs:
+    if job and list(ours.jobs) == [job]:
         # One job is triaged on its own, so the others are not missing.
-        run = Run({job: run.jobs[job]})
+        before = run.counterpart(ours.jobs[job], ours)
+        run = Run({job: replace(before, name=job)} if before else {})
     return run, f"commit {short(recorded)}"
 
 

@@ -26,6 +26,8 @@ def command(
     from asbuilt.api.history import summarise_history
     from asbuilt.config import load_config
 
+    if not history_path and Path(test).suffix in (".db", ".sqlite", ".sqlite3"):
+        history_path, test = test, ""
     path = Path(history_path) if history_path else load_config(config_path).triage.history
     if path is None:
         raise click.UsageError("Name the history with --history FILE, or with `history` under [triage].")

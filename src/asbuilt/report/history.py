@@ -1,5 +1,6 @@
 """A summary of the history, for a terminal."""
 
+from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -13,7 +14,7 @@ def render(summary: Row, terminal: Terminal, *, most: int | None) -> None:
     terminal.line(f"{plural(summary['runs'], 'run')} of {plural(summary['commits'], 'commit')}")
     sections: list[tuple[str, Sequence[Row], Callable[[Row], list[str]]]] = [
         ("flakiest", summary["flakiest"], _flake),
-        (f"failing on {summary['branch']}", summary["failing"], _streak),
+        (f"failing on {summary['branch']}", _across_jobs(summary["failing"]), _streak),
         ("forced", [] if summary["test"] else summary["forced"], _forced),
     ]
     for title, rows, describe in sections:
@@ -30,6 +31,14 @@ def render(summary: Row, terminal: Terminal, *, most: int | None) -> None:
     if summary["branch"] and not summary["flakiest"] and not summary["failing"]:
         which = f"no test with `{summary['test']}` in its id has failed" if summary["test"] else "no test is failing"
         terminal.line(f"{which} on {summary['branch']}, or has been flaky")
+
+
+def _across_jobs(streaks: Sequence[Row]) -> list[Row]:
+    """One row for a test that began to fail on the same commit in several jobs."""
+    alike: dict[tuple[Any, ...], list[Row]] = defaultdict(list)
+    for row in streaks:
+        alike[tuple(value for key, value in row.items() if key != "job")].append(row)
+    return [{**rows[0], "job": listed(row["job"] for row in rows)} for rows in alike.values()]
 
 
 def _flake(row: Row) -> list[str]:

@@ -3,9 +3,10 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import takewhile
 from typing import Any
 
-from asbuilt.results.history import History, digest_of
+from asbuilt.results.history import MAIN_BRANCHES, History, Sighting, digest_of
 from asbuilt.results.messages import same_exception, same_way
 from asbuilt.results.model import PASSED, Job, Key, Outcome, Run, Stop, failure
 from asbuilt.text import plural
@@ -39,6 +40,7 @@ class Verdict:
             "messages": list(self.outcome.messages),
             "failures": self.outcome.failures,
             "cause": self.stop.kind if self.stop else None,
+            "likeness": self.stop.likeness if self.stop else None,
             "waived": self.waived,
         }
 
@@ -73,10 +75,12 @@ class Judge:
     def _of_stop(self, job: Job, stop: Stop, before: Job | None) -> Verdict:
         outcome, cause = failure(stop.text), f"its log shows {stop.kind}"
         rule = "infrastructure" if stop.is_infrastructure else "crash" if stop.kind == "worker-crash" else "new-failure"
-        if before and any(other.kind == stop.kind and same_way([stop.text], [other.text]) for other in before.stops):
+        if before and stop.likeness and any(other.likeness == stop.likeness for other in before.stops):
             rule = rule if stop.is_infrastructure else "broken-on-base"
             return Verdict(rule, job.name, None, outcome, f"{cause}, as the base's does", stop=stop)
         base = ", and the base did not fail that way" if self.base else ""
+        if self.base and not stop.likeness:
+            base = ", which says too little to compare with the base"
         return Verdict(rule, job.name, None, outcome, cause + base, blocks=True, stop=stop)
 
     def _of_test(self, job: Job, key: Key, outcome: Outcome, before: Job | None) -> Verdict:
@@ -122,11 +126,18 @@ class Judge:
     def _fails_every_retry_elsewhere(self, key: Key, outcome: Outcome) -> str | None:
         for seen in self.history.sightings(key) if self.history else ():
             # This change's own earlier runs prove nothing about it.
-            is_ours = seen.commit == self.commit or seen.branch == self.branch
+            is_ours = seen.commit == self.commit or (seen.branch == self.branch and not self._recovered(key, seen))
             is_steady = seen.outcome.failed and seen.outcome.failures > 1 and _is_alike(outcome, seen.outcome)
             if is_steady and not is_ours and (self.commit or seen.digest != self._digest):
                 return f"failed every retry like this on {short(seen.commit)} ({seen.branch})"
         return None
+
+    def _recovered(self, key: Key, seen: Sighting) -> bool:
+        """On the main branch, where each commit is another change, a failure that went away again was not this one."""
+        if not self.history or seen.branch not in MAIN_BRANCHES:
+            return False
+        later = takewhile(seen.commit.__ne__, self.history.commits(seen.branch))
+        return any(self.history.passed(key, commit, seen.job) for commit in later)
 
     @cached_property
     def _digest(self) -> str:

@@ -46,9 +46,23 @@ def why_nothing_ran(session: Session, file: str) -> Gap | None:
 
 def _excuse_resumed(sessions: list[Session]) -> None:
     """A session that stopped early lost nothing if the runner went on from there."""
-    for session, later in pairwise(sessions):
-        if later.resumes and next(session.tests.troubled(), None):
+    for number, (session, later) in enumerate(pairwise(sessions)):
+        failed = [key for key, _ in session.tests.troubled()] if session.gaps else []
+        if failed and (later.resumes or (later.tests.get(failed[-1]) and _ran_the_rest(sessions[number:]))):
             session.gaps.clear()
+
+
+def _ran_the_rest(sessions: list[Session]) -> bool:
+    """Whether the sessions name as many tests as the first one collected, in the files that it reached."""
+    modules = set(map(names.module_of, sessions[0].tests.suites))
+    named = {
+        (suite, name)
+        for session in sessions
+        for suite, tests in session.tests.suites.items()
+        if names.module_of(suite) in modules and session.setting == sessions[0].setting
+        for name in tests
+    }
+    return sessions[0].collected is not None and len(named) >= sessions[0].collected
 
 
 def _add_retry(whole: Session, session: Session) -> None:

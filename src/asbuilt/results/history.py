@@ -18,6 +18,7 @@ from asbuilt.results import schema
 from asbuilt.results.model import PASSED, SKIPPED, XFAILED, Gap, Job, Key, Outcome, Run, Stop
 from asbuilt.text import listed
 
+MAIN_BRANCHES = ("main", "master")
 _CALM = {outcome.state: outcome for outcome in (PASSED, SKIPPED, XFAILED)}
 _HASH = re.compile(r"[0-9a-fA-F]{4,64}")
 _OUTCOME = "failure.state, messages, failures, crashed, uncollected"
@@ -132,6 +133,12 @@ class History:
         if len(alike) > 1:
             raise InputError(self._path, f"`{name}` could be any of the commits {listed(alike)}")
         return alike[0] if alike else None
+
+    def as_recorded(self, commit: str) -> str:
+        """A commit's hash may be given in full one time, and in its short form the next."""
+        commits = [known for (known,) in self.rows("SELECT DISTINCT commit_id FROM run") if _HASH.fullmatch(known)]
+        alike = [known for known in commits if len(commit) >= 7 and _abbreviates(commit, known)]
+        return alike[0] if len(alike) == 1 and _HASH.fullmatch(commit) else commit
 
     def commits(self, branch: str) -> list[str]:
         """The newest first, by when each was first recorded."""

@@ -20,6 +20,8 @@ from asbuilt.text import listed, plural
 _SURVIVABLE = ("cuda-not-found", "feature-disabled", "stub-library", "unknown")
 # PyTorch's runner writes a file for every start of pytest, even one that has no test left to run.
 _ONE_OF_MANY = re.compile(r"-[0-9a-f]{16}$")
+# Sources and documents quote errors, and even whole sessions.
+_NEVER_LOGS = re.compile(r"\.(py|c|cc|cpp|cu|h|hpp|sh|md|rst|json|toml|ya?ml|ini|cfg|csv)$", re.IGNORECASE)
 
 
 @dataclass
@@ -31,10 +33,10 @@ class _File:
 
 def read_run(paths: Sequence[Path], unnamed: str = UNNAMED_JOB) -> Run:
     """`unnamed` is the job of the files that are in no job's folder."""
-    found, job_names = places(paths, unnamed)
-    run = Run({name: Job(name) for name in job_names})
+    found, folders = places(paths, unnamed)
+    run = Run({name: Job(name, folders=names) for name, names in folders.items()})
     shards: dict[tuple[str, int | None], list[Place]] = defaultdict(list)
-    for place in found:
+    for place in (place for place in found if not place.is_empty_folder):
         shards[place.job, place.shard].append(place)
     for (name, _), shard in shards.items():
         _read_shard(shard, run.jobs.setdefault(name, Job(name)), run)
@@ -55,7 +57,7 @@ def _read_shard(shard: list[Place], job: Job, run: Run) -> None:
         part = _read_attempt(files, run)
         tests.absorb(part.tests, as_retry=True)
         job.files += part.files
-    if shard[0].shard is not None and not part.gaps and not part.stops and not tests.tally()[1]:
+    if shard[0].shard is not None and not part.gaps and not part.stops and not any(tests.tally()[0].values()):
         part.gaps.append(Gap(f"shard {shard[0].shard} ran no test", str(shard[0].path), rule="no-tests"))
     job.tests.absorb(tests, as_retry=False)
     job.gaps += part.gaps
@@ -75,6 +77,8 @@ def _read_file(place: Place, run: Run) -> _File | None:
             raise
         run.passed_over.append(str(path))
         return None
+    if _NEVER_LOGS.search(path.name):
+        raise _no_result(path)
     is_binary = head[:1024].count("\0") + head[:1024].count("\ufffd") > len(head[:1024]) // 10
     sessions = [] if is_binary else read_console(path, text)
     if not sessions and (is_named_xml or (is_binary and place.is_named)):
@@ -124,7 +128,7 @@ def _explain(path: Path) -> Stop | None:
 def _ended_the_job(stop: Stop, log: _File, has_failures: bool) -> bool:
     """Beside results, a log's cause is most often one of the failed tests, or something that a test printed."""
     if stop.kind == "ci-infrastructure":
-        return True
+        return any(one.gaps for one in log.sessions) or all(stop.line > one.last_line for one in log.sessions)
     if has_failures:
         return False
     if any(session.gaps for session in log.sessions):
@@ -188,9 +192,10 @@ def _missing_shards(found: list[Place]) -> list[Gap]:
     first = 0 if 0 in numbers else 1
     stated = max(place.shards or 0 for place in found)
     last = stated - 1 + first if stated else max(numbers)
-    missing = [str(number) for number in range(first, last + 1) if number not in numbers]
+    present = {place.shard for place in found if not place.is_empty_folder}
+    missing = [str(number) for number in range(first, last + 1) if number not in present]
     # One shard may be triaged on its own.
     is_on_its_own = len(numbers) == 1 and (not stated or all(place.is_named for place in found))
-    if not missing or is_on_its_own:
+    if not missing or is_on_its_own or not present:
         return []
     return [Gap(f"{len(missing)} of its {plural(last + 1 - first, 'shard')} left no results: {listed(missing)}")]

@@ -19,6 +19,7 @@ _SUITES = ("testsuites", "testsuite")
 _FORBIDDEN = bytes(set(range(32)) - set(b"\t\n\r"))
 _FORBIDDEN_REFERENCE = re.compile(rb"&#(?:x0*(?:[0-8bcefBCEF]|1[0-9a-fA-F])|0*(?:[0-8]|1[124-9]|2\d|3[01]));")
 _PROBE = "asbuilt-probe"
+_NAMESPACE = re.compile(r"""(<testsuites?\b[^<>]*?)\sxmlns=(?:"[^"]*"|'[^']*')""")
 
 
 class OtherXml(InputError):
@@ -66,7 +67,7 @@ def _from_the_root(path: Path, head: str) -> str:
     rest = head[start:].strip("\0")
     if not root and not ("<testsuites".startswith(rest) or (rest.startswith("<?xml") and ">" not in rest)):
         raise InputError(path, "not a test result: it has no <testsuites> element")
-    return "\n" * head.count("\n", 0, start) + (head[start:] if root else "")
+    return "\n" * head.count("\n", 0, start) + (_NAMESPACE.sub(r"\1", head[start:]) if root else "")
 
 
 def _finish(parser: XMLParser, path: Path) -> Gap | None:
@@ -140,6 +141,8 @@ class _Reader:
         suite_name, plain, last = "", 0, suite.last
         for case in cases:
             if case.tag != "testcase":
+                if case.tag in ("failure", "error"):
+                    self._read_suite_failure(suite, case)
                 continue
             get = case.get
             if get("classname", "") != classname or get("file") != file:
@@ -157,6 +160,11 @@ class _Reader:
             last = case
         suite.reports += plain
         suite.last = last
+
+    def _read_suite_failure(self, suite: _Suite, failure: Element) -> None:
+        case = Element("testcase")
+        case.append(failure)
+        self._read_case(suite, case, junit_cases.outcome_of(case), None)
 
     def _read_case(self, suite: _Suite, case: Element, outcome: Outcome, last: Element | None) -> None:
         if not case.get("name") and outcome.failed:
@@ -184,17 +192,19 @@ class _Reader:
             tests.put(key, outcome)
         elif earlier and earlier.state == "flaky":
             tests.put(key, replace(earlier, state="failed").then(outcome))
-        elif not (earlier and earlier.failed and earlier.messages == outcome.messages and key.name == case.get("name")):
+        elif earlier and earlier.failed and earlier.messages == outcome.messages and key.name == case.get("name"):
+            tests.put(key, earlier.then(outcome))
+        else:
             tests.add(key, outcome)
 
     def _close(self, suite: _Suite) -> None:
         # A failed attempt looks like a pass. The header leaves it out, but counts each subtest that passed.
         stated = suite.element.get("tests", "")
-        surplus = int(stated) - suite.reports if re.fullmatch("[0-9]{1,12}", stated) else 0
+        surplus = int(stated) - suite.reports if re.fullmatch("[0-9]{1,12}", stated) else 1
         tests = suite.session.tests
         for key, attempts in suite.repeats.items():
             outcome = tests.get(key) or PASSED
-            is_rerun = surplus < 0 or (surplus > 0 and key in suite.adjacent)
+            is_rerun = surplus < 0 or ((surplus > 0 or outcome.failed) and key in suite.adjacent)
             if not is_rerun:
                 tests.put(key, outcome.beside(PASSED))
             elif (outcome.passed or outcome.failed) and outcome.failures <= attempts:

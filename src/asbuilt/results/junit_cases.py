@@ -13,7 +13,8 @@ _OUTPUT = ("system-out", "system-err", "properties")
 _FAILED = ("failure", "error")
 # PyTorch's name for a failed attempt, and Maven's.
 _ATTEMPTS = ("rerun", "flakyFailure", "flakyError", "rerunFailure", "rerunError")
-_FIXTURE = re.compile(r'failed on (?:setup|teardown) with "(.*?)"?$')
+_FIXTURE = re.compile(r'failed on (?:setup|teardown) with "(.*?)"?$', re.DOTALL)
+_STOCK_MESSAGE = re.compile(r"(?:test )?(?:setup )?(?:fail(?:ed|ure)?|error)\.?", re.IGNORECASE)
 _SUBTEST = re.compile(r"(\w+) [(\[].*[)\]]$", re.DOTALL)
 _CHECK_PLACE = re.compile(r"(?:unknown file|[^\n]*:\d+)\n")
 _TELLING_OUTPUT = re.compile(r"error|fail|assert|expected|exception|abort|fault", re.IGNORECASE)
@@ -97,8 +98,9 @@ def _failure(child: Element, case: Element) -> Outcome:
     uncollected = message == "collection failure" or case.get("classname", "").endswith("._FailedTest")
     if uncollected or message == "internal error":
         message = raised((child.text or "").split("\n")) or one_line(child.text or "") or message
-    elif fixture := _FIXTURE.match(message):
-        message = telling_line(fixture[1])
+    elif fixture := _FIXTURE.match(stated):
+        # The report of a fixture that does not exist begins with the test's place and source.
+        message = (fixture[1].startswith("file ") and raised(fixture[1].split("\n"))) or telling_line(fixture[1])
     elif "result" in case.attrib and (place := _CHECK_PLACE.match(stated)):
         message = one_line(stated[place.end() :], lines=8)
     elif "status" in case.attrib and message in ("", "Failed"):
@@ -106,7 +108,9 @@ def _failure(child: Element, case: Element) -> Outcome:
     elif kind == "UnexpectedSuccess":
         message = "Unexpected success"
     elif kind and not message.startswith(kind):
-        message = f"{kind}: {message}" if message else kind
+        message = telling_line(f"{kind}: {stated}") if message else kind
+    elif _STOCK_MESSAGE.fullmatch(message) and (child.text or "").strip():
+        message = ""
     message = message or raised((child.text or "").split("\n")) or one_line(child.text or "")
     return failure(message, crashed=is_crash(message), uncollected=uncollected, file=case.get("file"))
 

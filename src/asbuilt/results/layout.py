@@ -4,7 +4,7 @@ import os
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from asbuilt.errors import InputError
@@ -40,10 +40,12 @@ class Place:
     variant: str = ""
     # Within the job, without the shard and the attempt.
     folder: str = ""
+    # Only the sign that a shard was meant to leave results.
+    is_empty_folder: bool = False
 
 
-def places(paths: Sequence[Path], unnamed: str) -> tuple[list[Place], list[str]]:
-    """Every file to read, and the names of all jobs: a job's folder may be empty."""
+def places(paths: Sequence[Path], unnamed: str) -> tuple[list[Place], dict[str, list[str]]]:
+    """Every file to read, and the names of each job's folders, which may be empty."""
     loose: list[Place] = []
     folders: list[tuple[str, Path, bool]] = []
     paths = list({os.path.realpath(path): path for path in paths}.values())
@@ -56,16 +58,24 @@ def places(paths: Sequence[Path], unnamed: str) -> tuple[list[Place], list[str]]
             continue
         entries = _entries(path)
         inner = [entry for entry in entries if entry.is_dir()]
-        folders += [(entry.name, entry, True) for entry in inner]
+        own = path.resolve().name if are_several else ""
+        # A folder that is only a shard or an attempt belongs to the job of the folder that it is in.
+        folders += [
+            (f"{own}-{entry.name}" if own and _is_only_marks(entry.name) else entry.name, entry, True)
+            for entry in inner
+        ]
         if not inner or any(map(_is_read, entries)):
-            folders.append((path.resolve().name if are_several else "", path, False))
+            folders.append((own, path, False))
     jobs = job_names([name for name, _, _ in folders], unnamed)
+    names: dict[str, list[str]] = defaultdict(list)
     for name, folder, is_deep in folders:
         job, shard = jobs[name]
+        names[job].append(name)
         for file in _files(folder, set()) if is_deep else filter(_is_read, _entries(folder)):
             parts = [name, *file.relative_to(folder).parts[:-1], file.stem]
-            loose.append(_place(file, job, parts, shard=shard))
-    return loose, list(dict.fromkeys(jobs[name][0] for name, _, _ in folders))
+            place = _place(file, job, parts, shard=shard)
+            loose.append(replace(place, is_empty_folder=True) if file.is_dir() else place)
+    return loose, names
 
 
 def job_names(folders: Iterable[str], unnamed: str) -> dict[str, tuple[str, int | None]]:
@@ -98,6 +108,10 @@ def _without_marks(name: str) -> str:
     return name.strip("-_ ")
 
 
+def _is_only_marks(name: str) -> bool:
+    return not _without_marks(name) or name.isdigit()
+
+
 def _place(path: Path, job: str, parts: list[str], *, is_named: bool = False, shard: int | None = None) -> Place:
     """`parts` are the folders from the job's down, and the file's stem."""
     marked = next(filter(None, map(_shard_in, parts)), None)
@@ -128,9 +142,12 @@ def _is_read(path: Path) -> bool:
 
 
 def _files(folder: Path, seen: set[Path]) -> Iterator[Path]:
+    """The files to read, and the folders that have nothing to read."""
     seen.add(folder.resolve())
-    for entry in _entries(folder):
+    entries = [entry for entry in _entries(folder) if _is_read(entry) or entry.is_dir()]
+    yield from () if entries else [folder]
+    for entry in entries:
         if _is_read(entry):
             yield entry
-        elif entry.is_dir() and entry.resolve() not in seen:
+        elif entry.resolve() not in seen:
             yield from _files(entry, seen)

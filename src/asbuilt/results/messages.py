@@ -10,16 +10,20 @@ WORKER_CRASHED = "its worker crashed"
 COLOUR = re.compile(r"(?:\x1b|#x1B|\[NON-XML-CHAR-0x1B\])\[[0-9;?]*[A-Za-z]")
 _CONTROL = re.compile(r"#x[01][0-9A-F]|[\x00-\x08\x0b-\x1f]")
 _CRASH = re.compile(
-    rf"{WORKER_CRASHED}$|CRASHED with signal|Fatal Python error"
+    rf"{WORKER_CRASHED}$|(\S*:-?\d+: )?(running the test )?CRASHED with signal|Fatal Python error"
+    r"|Segmentation fault|Illegal instruction|Bus error|(Received signal: )?SIG(SEGV|ABRT|ILL|BUS|FPE|KILL)\b"
     r"|^(SEGFAULT|ILLEGAL|NUMERICAL|(Subprocess|Child) (aborted|killed))$"
 )
 _EXCEPTION = re.compile(r"([A-Za-z_][\w.]*)(?::|$)")
+# First lines that any number of different failures share. pytest explains its own on the next line.
+_BARE = re.compile(r"(?:AssertionError: )?assert (?:not )?(?:True|False|None|0|\[\]|'')\s*\n *\+ +where|[\w.]+: *\n")
 # What differs between two runs that fail alike.
 _NOISE = [
     (re.compile(pattern), replacement)
     for pattern, replacement in (
         (r"^AssertionError: (?=assert )|^Failed: (?=Unexpected success)", ""),
         (r"^(?:[a-z_]\w*\.)+(?=[A-Z]\w*(?::|$))", ""),
+        (r"( \+ where [^(]*)\(.*", r"\1"),
         (r"\b0x[0-9a-fA-F]{6,}", "0x"),
         (r"\b[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}\b|\b(?=\d*[a-f])[0-9a-f]{16,}\b", "ID"),
         (r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d[.,\d]*", "TIME"),
@@ -45,7 +49,7 @@ def telling_line(text: str) -> str:
         return WORKER_CRASHED
     if re.match(r"\d{3,}\s|EXAMPLE LOCATION", text) and (result := re.search(r"\n(Expected|UNEXPECTED EXC)", text)):
         return one_line(text[result.start() :].partition("\n\n")[0].partition("\nTraceback")[0], lines=8)
-    return one_line(text)
+    return one_line(text, lines=2 if _BARE.match(text) else 1)
 
 
 def is_crash(message: str) -> bool:
@@ -54,17 +58,20 @@ def is_crash(message: str) -> bool:
 
 def raised(traceback: Sequence[str]) -> str:
     """The exception that a pytest or Python traceback ends with."""
-    found, was_marked, in_frames = "", False, False
+    found: list[str] = []
+    was_marked = in_frames = is_open = False
     for line in traceback:
         is_marked = line.startswith("E   ") or line.rstrip() == "E"
         # A syntax error comes after its source line.
-        if is_marked and (not was_marked or (found.startswith("File ") and _EXCEPTION.match(line[4:]))):
-            found = line[1:].strip()
+        if is_marked and (not was_marked or (found[0].startswith("File ") and _EXCEPTION.match(line[4:]))):
+            found, is_open = [line[1:].strip()], True
         elif in_frames and line[:1].strip():
-            found = line
+            found, is_open = [line], True
+        elif is_open := is_open and is_marked == was_marked and not line.startswith(("-----", "=====")):
+            found.append(line[1:] if is_marked else line)
         was_marked = is_marked
         in_frames = line.startswith('  File "') or (in_frames and not line[:1].strip())
-    return one_line(found)
+    return telling_line("\n".join(found))
 
 
 @lru_cache(maxsize=4096)

@@ -1,13 +1,18 @@
 """What the readers find: one outcome for each distinct test of each job."""
 
+import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
+from asbuilt.results.messages import signature
+
 STATES = ("passed", "failed", "skipped", "xfailed", "flaky")
 # The job of files that are in no job's folder.
 UNNAMED_JOB = "tests"
+# Such as of the bytes that a download got.
+_COUNT = re.compile(r"(?<= )\d+(?= )")
 
 
 class Key(NamedTuple):
@@ -149,6 +154,17 @@ class Stop:
         # Running out of time or memory is as often the change's doing as the machine's.
         return self.kind in ("ci-infrastructure", "network", "disk-full")
 
+    @property
+    def likeness(self) -> str | None:
+        """Equal for jobs that fail in the same way. None if the line may be one failure of many, or tells none."""
+        if self.kind in ("test-failure", "unknown"):
+            return None
+        # These lines name a machine or a file, which differs each time.
+        if self.kind in ("ci-infrastructure", "disk-full"):
+            return f"{self.kind}: {self.message}"
+        text = signature(self.text)
+        return f"{self.kind}: {_COUNT.sub('N', text) if self.kind == 'network' else text}"
+
 
 @dataclass
 class Session:
@@ -166,6 +182,8 @@ class Session:
     resumes: bool = False
     # In a log, the number of its closing line.
     last_line: int = 0
+    # How many tests it set out to run, if the file says.
+    collected: int | None = None
 
 
 @dataclass
@@ -175,6 +193,8 @@ class Job:
     gaps: list[Gap] = field(default_factory=list)
     stops: list[Stop] = field(default_factory=list)
     files: list[str] = field(default_factory=list)
+    # The names of its folders, which differ from its own by a shard or an attempt.
+    folders: list[str] = field(default_factory=list)
 
 
 @dataclass

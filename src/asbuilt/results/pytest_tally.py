@@ -45,7 +45,7 @@ def session_of(transcript: Transcript, file: str) -> Session:
     named = _named_tests(transcript)
     _attach_sections(transcript, named, totals["failed"])
     session = Session(setting=transcript.python, complaint=transcript.complaint, resumes=transcript.resumes)
-    session.last_line = transcript.last_line
+    session.last_line, session.collected = transcript.last_line, transcript.collected
     for node_id, test in named.items():
         session.tests.add(names.of_pytest(node_id), _outcome(node_id, test, node_id in transcript.crashed))
     for node_id, words in transcript.statuses.items():

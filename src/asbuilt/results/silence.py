@@ -6,7 +6,7 @@ from fnmatch import fnmatchcase
 
 from asbuilt.config import TriageSettings
 from asbuilt.finding import Finding, Severity
-from asbuilt.results.model import SKIPPED, Job, Key, Run, Tests
+from asbuilt.results.model import SKIPPED, XFAILED, Job, Key, Outcome, Run, Tests
 from asbuilt.results.names import module_of
 from asbuilt.text import listed, plural
 
@@ -28,22 +28,31 @@ def _error(rule: str, job: str, message: str, file: str | None = None, line: int
 def findings(run: Run, base: Run | None, settings: TriageSettings, stopped: Collection[str]) -> Iterator[Finding]:
     """`stopped` are the jobs whose failure as a whole blocks already."""
     yield from _missing_jobs(run, base, settings)
+    # A test that was removed is gone from every job, which one note can say.
+    notes: dict[tuple[str, tuple[str, ...]], list[str]] = defaultdict(list)
     for job in run.jobs.values():
         counts, ran = job.tests.tally()
         for gap in dict.fromkeys(job.gaps):
             yield _error(gap.rule, job.name, gap.reason, gap.file, gap.line)
-        is_required = any(_is_named(job.name, pattern) for pattern in settings.required_jobs)
+        is_required = any(_is_named(job, pattern) for pattern in settings.required_jobs)
         is_explained = job.gaps or job.name in stopped or (job.stops and not is_required)
         if not ran and not is_explained:
             yield _error("no-tests", job.name, _why_no_tests(job, counts["skipped"]), next(iter(job.files), None))
         before = base.counterpart(job, run) if base else None
         if before and (ran or counts["skipped"]) and job.name not in stopped:
-            yield from _missing_tests(job, before, settings.missing_share)
+            for finding in _missing_tests(job, before, settings.missing_share):
+                if finding.blocks():
+                    yield finding
+                else:
+                    notes[finding.message, finding.details].append(job.name)
+    for (message, details), names in notes.items():
+        yield Finding("missing-tests", Severity.NOTE, message, ", ".join(names), details=details)
     yield from _files_left_out(run)
 
 
-def _is_named(job: str, pattern: str) -> bool:
-    return job.casefold() == pattern.casefold() or fnmatchcase(job.casefold(), pattern.casefold())
+def _is_named(job: Job, pattern: str) -> bool:
+    names, pattern = [name.casefold() for name in (job.name, *job.folders)], pattern.casefold()
+    return pattern in names or any(fnmatchcase(name, pattern) for name in names)
 
 
 def _why_no_tests(job: Job, skipped: int) -> str:
@@ -55,11 +64,11 @@ def _why_no_tests(job: Job, skipped: int) -> str:
 
 
 def _missing_jobs(run: Run, base: Run | None, settings: TriageSettings) -> Iterator[Finding]:
-    required = [one for one in settings.required_jobs if not any(_is_named(job, one) for job in run.jobs)]
+    required = [one for one in settings.required_jobs if not any(_is_named(job, one) for job in run.jobs.values())]
     for pattern in required:
         yield _error("missing-job", pattern, f"the configuration requires {pattern}, which left no results")
     for job in base.jobs.values() if base else ():
-        if base and not run.counterpart(job, base) and not any(_is_named(job.name, one) for one in required):
+        if base and not run.counterpart(job, base) and not any(_is_named(job, one) for one in required):
             ran = plural(job.tests.tally()[1], "test")
             yield _error("missing-job", job.name, f"{job.name} ran {ran} on the base, and left no results here")
 
@@ -81,7 +90,13 @@ def _missing_tests(job: Job, before: Job, most_share: float) -> Iterator[Finding
     if not count:
         return
     share = count / base_ran
-    how = [f"{count - skipped:,} vanished"] * (count > skipped) + [f"{skipped:,} turned into skips"] * bool(skipped)
+    xfailed = sum(job.tests.get(key) is XFAILED for key in lost)
+    ways = {
+        "vanished": count - skipped,
+        "turned into skips": skipped - xfailed,
+        "turned into expected failures": xfailed,
+    }
+    how = [f"{number:,} {way}" for way, number in ways.items() if number]
     message = f"of the base's {plural(base_ran, 'test')}, {' and '.join(how)}"
     details = _lost_lines(lost, job.tests)
     if share > most_share and (count > _FEW or (count > 1 and share >= 0.5)):
@@ -100,7 +115,7 @@ def _lost(tests: Tests, base: Tests) -> tuple[list[Key], list[Key]]:
     for suite, theirs in base.suites.items():
         ours = tests.suites.get(suite, {})
         if ours != theirs:
-            skipped += [Key(suite, name) for name, now in ours.items() if now is SKIPPED and theirs.get(name, now).ran]
+            skipped += [Key(suite, name) for name, now in ours.items() if _is_muted(now, theirs.get(name, now))]
             gone += [Key(suite, name) for name, then in theirs.items() if name not in ours and then.ran]
     if not gone:
         return skipped, gone
@@ -118,6 +133,10 @@ def _lost(tests: Tests, base: Tests) -> tuple[list[Key], list[Key]]:
     return skipped, vanished
 
 
+def _is_muted(now: Outcome, then: Outcome) -> bool:
+    return (now is SKIPPED and then.ran) or (now is XFAILED and then.passed)
+
+
 def _function(name: str) -> str:
     return name.partition("[")[0]
 
@@ -125,7 +144,8 @@ def _function(name: str) -> str:
 def _lost_lines(lost: list[Key], tests: Tests) -> tuple[str, ...]:
     by_suite: dict[tuple[str, str], list[str]] = defaultdict(list)
     for key in lost:
-        by_suite[key.suite, "skipped" if tests.get(key) else "gone"].append(key.name)
+        now = tests.get(key)
+        by_suite[key.suite, now.state if now else "gone"].append(key.name)
     largest = sorted(by_suite.items(), key=lambda item: -len(item[1]))
     lines = [f"{how}{suite and ' in '}{suite}: {listed(names, 5)}" for (suite, how), names in largest]
     more = [f"and {len(lines) - _MOST_LISTED:,} more suites"] if len(lines) > _MOST_LISTED else []

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from asbuilt.results.history import History, Sighting
+from asbuilt.results.history import MAIN_BRANCHES, History, Sighting
 from asbuilt.results.model import Key
 
 
@@ -60,7 +60,7 @@ def _message(sightings: list[Sighting]) -> str:
 
 def main_branch(history: History) -> str | None:
     branches = [name for (name,) in history.rows("SELECT branch FROM run GROUP BY branch ORDER BY count(*) DESC, 1")]
-    return next((name for name in ("main", "master", *branches) if name in branches), None)
+    return next((name for name in (*MAIN_BRANCHES, *branches) if name in branches), None)
 
 
 def streaks(history: History, keys: list[Key], branch: str, *, with_fixed: bool) -> Iterator[Streak]:
