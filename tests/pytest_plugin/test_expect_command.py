@@ -9,7 +9,7 @@ from _pytest.mark.expression import Expression
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from asbuilt.api.expectations import Keywords, add_expectations, skips_for_expression
+from asbuilt.api.expectations import add_expectations, read_keywords, selects, skips_for_expression
 from asbuilt.config import Expectation, load_config
 from asbuilt.errors import AsbuiltError
 
@@ -29,7 +29,7 @@ expressions = st.recursive(
 @given(expressions, st.sets(st.sampled_from(WORDS)))
 def test_entries_skip_what_pytest_would_deselect(expression, present):
     oracle = Expression.compile(expression)
-    assert Keywords.parse(expression).holds(present.__contains__) == oracle.evaluate(present.__contains__)
+    assert selects(read_keywords(expression), present.__contains__) == oracle.evaluate(present.__contains__)
     if oracle.evaluate(lambda word: False):
         terms = [Expression.compile(entry.tests[0][3:]) for entry in skips_for_expression(expression, "r")]
         assert any(term.evaluate(present.__contains__) for term in terms) != oracle.evaluate(present.__contains__)
@@ -39,10 +39,10 @@ def test_entries_skip_what_pytest_would_deselect(expression, present):
 @given(st.lists(st.sampled_from([*WORDS, "not", "or", "and", "(", ")", "$", "'"])).map(" ".join))
 def test_any_text_is_read_or_refused(expression):
     try:
-        parsed = Keywords.parse(expression)
+        parsed = read_keywords(expression)
     except AsbuiltError:
         return
-    assert Keywords.parse(str(parsed)) == parsed
+    assert str(read_keywords(str(parsed))) == str(parsed)
 
 
 def test_it_prints_an_entry_for_each_name(cli):
@@ -65,8 +65,8 @@ def test_it_reads_lines_pasted_from_a_script(cli, monkeypatch, encoding):
     [
         (["a or b"], "'a or b' chooses tests to run"),
         (["not ($SKIPS)"], "let the shell expand"),
-        (["not (a or )"], "expected a name, found ')'"),
-        (["(" * 5000], "nested too deeply"),
+        (["not (a or )"], "expected a name, `not` or `(`, found `)`"),
+        (["(" * 5000], "expected less nesting"),
         ([""], "found the end"),
         ([], "Give one expression"),
         (["not a", "--when", "mlk"], "did you mean 'mkl'"),

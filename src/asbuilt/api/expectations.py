@@ -1,91 +1,45 @@
 """Make [[expect]] entries from pytest's `-k` expressions, and add them to a configuration file."""
 
 import os
-import re
 import shutil
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any
 
 from asbuilt import text
 from asbuilt.config import Expectation, load_config
 from asbuilt.errors import AsbuiltError, InputError
+from asbuilt.recipe.keywords import Rejected, Term, parse_keywords
 from asbuilt.target import Condition
 from asbuilt.target.errors import SpanError
 
 # No glob says what `-k` does: it ignores letter case, and it also sees markers.
 KEYWORD_PREFIX = "-k "
 
-_WORD = re.compile(r"[\w:+\-.\[\]\\/]+")
-_LEXEME = re.compile(rf"{_WORD.pattern}|\S")
-_DEEPEST = 50
+
+def read_keywords(expression: str) -> Term:
+    """Parse a `-k` expression, or raise an error that underlines its fault."""
+    expression = " ".join(expression.split())
+    parsed = parse_keywords(expression) or Rejected("it is empty", 0)
+    if isinstance(parsed, Term):
+        call = next((word for word in parsed.words() if word.has_arguments), None)
+        if call is None:
+            return parsed
+        parsed = Rejected("only -m takes arguments", call.end)
+    at = parsed.position
+    hint = "; let the shell expand its variables first" if expression.startswith(("$", "%", "{"), at) else ""
+    # Skip lists run to thousands of characters, so show only the stretch around the fault.
+    first = max(0, at - 50)
+    near = SpanError(f"bad -k expression: {parsed.reason}{hint}", at - first, at - first + 1)
+    raise AsbuiltError(near.underlined(expression[first : at + 30]))
 
 
-@dataclass(frozen=True)
-class Keywords:
-    """A `-k` expression. pytest's own parser is private, and pytest is no dependency."""
-
-    word: str  # with operands, it is "and", "or" or "not"
-    operands: tuple["Keywords", ...] = ()
-
-    @staticmethod
-    def parse(expression: str) -> "Keywords":
-        expression = " ".join(expression.split())
-        try:
-            return _Parser(expression).whole()
-        except SpanError as error:
-            # Skip lists run to thousands of characters, so show only the stretch around the fault.
-            first = max(0, error.start - 50)
-            near = SpanError(f"bad -k expression: {error.reason}", error.start - first, error.end - first)
-            raise AsbuiltError(near.underlined(expression[first : error.end + 30])) from None
-
-    def holds(self, has: Callable[[str], bool]) -> bool:
-        if not self.operands:
-            return has(self.word)
-        answers = (operand.holds(has) for operand in self.operands)
-        return all(answers) if self.word == "and" else any(answers) != (self.word == "not")
-
-    def __str__(self) -> str:
-        parts = [f"({part})" if len(part.operands) > 1 else str(part) for part in self.operands]
-        return f"not {parts[0]}" if len(parts) == 1 else f" {self.word} ".join(parts) or self.word
-
-
-class _Parser:
-    def __init__(self, expression: str) -> None:
-        lexemes = [(match[0], *match.span()) for match in _LEXEME.finditer(expression)]
-        self.ahead = [("", len(expression), len(expression)), *reversed(lexemes)]
-
-    def whole(self) -> Keywords:
-        found = self._junction("or", 0)
-        return found if self._take("") else self._expected("'and' or 'or'")
-
-    def _take(self, lexeme: str) -> bool:
-        return self.ahead[-1][0] == lexeme and bool(self.ahead.pop())
-
-    def _expected(self, what: str) -> NoReturn:
-        lexeme, start, end = self.ahead[-1]
-        hint = "; let the shell expand its variables first" if lexeme in ("$", "%", "{") else ""
-        raise SpanError(f"expected {what}, found {repr(lexeme) if lexeme else 'the end'}{hint}", start, end)
-
-    def _junction(self, word: str, depth: int) -> Keywords:
-        operands: list[Keywords] = []
-        while not operands or self._take(word):
-            operands.append(self._junction("and", depth) if word == "or" else self._operand(depth + 1))
-        return Keywords(word, tuple(operands)) if len(operands) > 1 else operands[0]
-
-    def _operand(self, depth: int) -> Keywords:
-        lexeme, start, end = self.ahead[-1]
-        if depth > _DEEPEST:
-            raise SpanError("it is nested too deeply", start, end)
-        if self._take("not"):
-            return Keywords("not", (self._operand(depth + 1),))
-        if self._take("("):
-            inner = self._junction("or", depth)
-            return inner if self._take(")") else self._expected("'and', 'or' or ')'")
-        if lexeme in ("and", "or") or not _WORD.fullmatch(lexeme):
-            self._expected("a name")
-        return Keywords(self.ahead.pop()[0])
+def selects(term: Term, has: Callable[[str], bool]) -> bool:
+    if not term.operands:
+        return has(term.word)
+    answers = (selects(operand, has) for operand in term.operands)
+    return all(answers) if term.word == "and" else any(answers) != (term.word == "not")
 
 
 def patterns_for_keyword(word: str) -> tuple[str, ...]:
@@ -95,23 +49,23 @@ def patterns_for_keyword(word: str) -> tuple[str, ...]:
 
 def skips_for_expression(expression: str, reason: str, when: Condition | None = None) -> list[Expectation]:
     """Entries that skip exactly the tests that `-k EXPRESSION` leaves out, one for each thing that it names."""
-    terms = dict.fromkeys(_alternatives(Keywords.parse(expression), negated=True))
-    for term in terms:
-        if term.holds(lambda word: False):
+    terms = {str(term): term for term in _alternatives(read_keywords(expression), negated=True)}
+    for term in terms.values():
+        if selects(term, lambda word: False):
             kept = term.operands[0] if term.word == "not" else term
             raise AsbuiltError(
                 f"'{kept}' chooses tests to run, and is no list of tests to leave out; write it as 'not (...)', "
                 "or keep that part in -k"
             )
-    return [Expectation(patterns_for_keyword(str(term)), "skip", reason, when) for term in terms]
+    return [Expectation(patterns_for_keyword(words), "skip", reason, when) for words in terms]
 
 
-def _alternatives(keywords: Keywords, *, negated: bool) -> Iterator[Keywords]:
+def _alternatives(keywords: Term, *, negated: bool) -> Iterator[Term]:
     if keywords.operands and keywords.word in ("not", "and" if negated else "or"):
         for operand in keywords.operands:
             yield from _alternatives(operand, negated=negated != (keywords.word == "not"))
     else:
-        yield Keywords("not", (keywords,)) if negated else keywords
+        yield Term("not", keywords.start, keywords.end, (keywords,)) if negated else keywords
 
 
 def render_expectations(entries: Sequence[Expectation], table: str = "expect") -> str:

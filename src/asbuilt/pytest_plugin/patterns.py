@@ -10,8 +10,9 @@ from pathlib import Path
 
 import pytest
 
-from asbuilt.api.expectations import KEYWORD_PREFIX, Keywords
+from asbuilt.api.expectations import KEYWORD_PREFIX, read_keywords, selects
 from asbuilt.pytest_plugin.roots import suite_root
+from asbuilt.recipe.keywords import Term
 
 _PIECE = re.compile(r"\\[*?]|.", re.DOTALL)
 _WILDCARDS = ("*", "?")
@@ -110,8 +111,8 @@ def escape(test_id: str) -> str:
     return re.sub(r"[*?]", r"\\\g<0>", test_id)
 
 
-def parse_pattern(text: str) -> Glob | Keywords:
-    return Keywords.parse(text.removeprefix(KEYWORD_PREFIX)) if text.startswith(KEYWORD_PREFIX) else Glob(text)
+def parse_pattern(text: str) -> Glob | Term:
+    return read_keywords(text.removeprefix(KEYWORD_PREFIX)) if text.startswith(KEYWORD_PREFIX) else Glob(text)
 
 
 class Patterns:
@@ -121,10 +122,10 @@ class Patterns:
         self.parsed = {text: parse_pattern(text) for text in texts}
         self._literals: dict[str, list[str]] = {}
         self._globs: list[tuple[str, Glob]] = []
-        self._keywords: list[tuple[str, Keywords]] = []
+        self._keywords: list[tuple[str, Term]] = []
         self._depths: set[int] = set()
         for text, pattern in self.parsed.items():
-            if isinstance(pattern, Keywords):
+            if isinstance(pattern, Term):
                 self._keywords.append((text, pattern))
             elif pattern.literal is None:
                 self._globs.append((text, pattern))
@@ -141,4 +142,4 @@ class Patterns:
         def has(word: str) -> bool:
             return word.lower() in address.keywords
 
-        yield from (text for text, keywords in self._keywords if keywords.holds(has))
+        yield from (text for text, keywords in self._keywords if selects(keywords, has))
