@@ -21,7 +21,7 @@ KEYWORD_PREFIX = "-k "
 def read_keywords(expression: str) -> Term:
     """Parse a `-k` expression, or raise an error that underlines its fault."""
     expression = " ".join(expression.split())
-    parsed = parse_keywords(expression) or Rejected("it is empty", 0)
+    parsed = parse_keywords(expression) or Rejected("expected a name, found the end", 0)
     if isinstance(parsed, Term):
         call = next((word for word in parsed.words() if word.has_arguments), None)
         if call is None:

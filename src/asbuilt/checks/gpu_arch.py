@@ -37,10 +37,14 @@ def _judge(case: Case, demand: Demand, groups: list[tuple[Binary, ...]]) -> Iter
     gapped = [option for option in chosen if option.worst is Fit.NONE and option.best is not Fit.NONE]
     slow = [option for option in chosen if option.worst is Fit.JUST_IN_TIME]
     older = [option for option in chosen if option.worst is Fit.COMPATIBLE]
-    label, remedy = demand.label, _remedy(demand)
+    label = demand.label
 
     def finding(severity: Severity, message: str, options: list[Coverage]) -> Finding:
         binaries = [option.binary for option in options]
+        remedy: str | None = _remedy(demand)
+        if all(binary.device.bare_ptx_isa and not binary.device.sass for binary in binaries):
+            # Halide and its like write nothing but PTX, and read none of nvcc's settings.
+            remedy = "Generate the PTX for that GPU or an older one." if severity is Severity.ERROR else None
         return RULE.finding(severity, message, binaries, wanted=label, found=describe_code(binaries), remedy=remedy)
 
     if dead:

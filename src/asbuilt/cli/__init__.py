@@ -14,10 +14,12 @@ from asbuilt import __version__
 from asbuilt.errors import AsbuiltError
 
 # In the order of a build's stages. `asbuilt NAME` is `command` in the module NAME.
-_PLANNED = (
-    "target lint env preflight matrix watch build explain audit inspect fix wrap downstream triage history expect"
+COMMANDS = (
+    *("target", "lint", "env", "preflight", "matrix"),
+    *("watch", "build", "explain"),
+    *("audit", "inspect", "fix", "wrap", "downstream"),
+    *("expect", "triage", "history"),
 )
-COMMANDS = tuple(name for name in _PLANNED.split() if os.path.exists(f"{__path__[0]}/{name}.py"))
 
 _COULD_NOT_RUN, _INTERRUPTED, _BROKEN_PIPE = 2, 130, 141
 
@@ -25,6 +27,12 @@ _COULD_NOT_RUN, _INTERRUPTED, _BROKEN_PIPE = 2, 130, 141
 class _Commands(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(COMMANDS)
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        """Wrap each summary, where click would cut it off."""
+        commands = {name: self.get_command(ctx, name) for name in COMMANDS}
+        with formatter.section("Commands"):
+            formatter.write_dl([(name, cmd.get_short_help_str(200)) for name, cmd in commands.items() if cmd])
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in COMMANDS:
