@@ -314,3 +314,8 @@ def test_damaged_files_give_a_report_or_one_error(tmp_path_factory, name, data):
 )
 def test_failing_in_the_same_way(one, other, alike):
     assert same_way([one], [other]) is alike
+
+
+def test_xmlrunner_gives_the_message_that_a_log_would():
+    tests = {test["id"]: test["messages"] for test in triage(DATA / "xmlrunner.xml").extra["tests"]}
+    assert tests["test_nn.TestNN::test_dtypes"] == [f"AssertionError: '{one}' != 'f32'" for one in ("f16", "bf16")]

@@ -203,3 +203,24 @@ def test_what_holds_for_several_jobs_is_said_once(cli):
     report = triage("head", base="base", history="h.db", record=True, commit="c1", branch="main")
     assert rules(report) == ["error new-failure", "note missing-tests"]
     assert "began to fail on c1 in linux, macos" in cli("history", "h.db").out
+
+
+@pytest.mark.parametrize(
+    ("end", "ok"), [("Trying again\nDone\n", True), ("", False), ("Giving up\nProcess exited with code 1\n", False)]
+)
+def test_an_error_beside_green_results_blocks_unless_the_job_went_on(end, ok):
+    junit(Path("head/j/r.xml"), passing(3))
+    write(Path("head/j/job.log"), f"curl: (56) Recv failure: Connection reset by peer\n{end}")
+    assert triage("head").ok is ok
+
+
+def test_a_quiet_log_that_is_cut_before_its_failures_is_incomplete():
+    whole = ".F [100%]\n== short test summary info ==\nFAILED m.py::test_a - E: x\n"
+    assert rules(triage(write(Path("a.log"), whole))) == ["error new-failure"]
+    assert "error incomplete" in rules(triage(write(Path("a.log"), ".F [100%]\n")))
+
+
+def test_sessions_are_ordered_across_time_zones():
+    junit(Path("head/a.xml"), {"a": "E: x"}, started="2026-01-01T09:30:00+00:00")
+    junit(Path("head/b.xml"), {"a": "pass"}, started="2026-01-01T10:00:00+02:00")
+    assert classes(triage("head")) == {"a": "new-failure"}

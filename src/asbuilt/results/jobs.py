@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import chain
+from itertools import chain, islice
 from pathlib import Path
 
 from asbuilt.errors import InputError
@@ -13,11 +13,21 @@ from asbuilt.results.console import matching, read_console, why_nothing_ran
 from asbuilt.results.junit import OtherXml, is_xml, read_junit
 from asbuilt.results.layout import Place, places
 from asbuilt.results.model import UNNAMED_JOB, Gap, Job, Run, Session, Stop, Tests
-from asbuilt.results.sources import pieces
+from asbuilt.results.sources import log_lines, pieces
 from asbuilt.text import listed, plural
 
 # Causes that a log can show although the job went on to run its tests.
 _SURVIVABLE = ("cuda-not-found", "feature-disabled", "stub-library", "unknown")
+_GAVE_UP = re.compile(
+    r"##\[error\]|(?:exit(?:ed with)?|return(?:ed)?)(?: non-zero exit)? (?:code|status):? -?[1-9]"
+    r"|build (?:stopped|failed)|job failed|failed (?:building|to build)|errors? (?:occurred|generated|while running)"
+    r"|compilation terminated|core dumped|\d+ FAILED TESTS?|\*\*\* .*(?:Error|Stop)",
+    re.IGNORECASE,
+)
+_WENT_WELL = re.compile(
+    r"^(?!.*(?:error|fail|\bnot\b)).*\b(?:done|ok|succe\w+|finished|completed?|passed|uploaded|cleaning up|code 0)\b",
+    re.IGNORECASE,
+)
 # PyTorch's runner writes a file for every start of pytest, even one that has no test left to run.
 _ONE_OF_MANY = re.compile(r"-[0-9a-f]{16}$")
 # Sources and documents quote errors, and even whole sessions.
@@ -133,7 +143,18 @@ def _ended_the_job(stop: Stop, log: _File, has_failures: bool) -> bool:
         return False
     if any(session.gaps for session in log.sessions):
         return stop.is_infrastructure
-    return stop.kind not in _SURVIVABLE and all(stop.line > session.last_line for session in log.sessions)
+    is_after_the_tests = all(stop.line > session.last_line for session in log.sessions)
+    return stop.kind not in _SURVIVABLE and is_after_the_tests and not _went_on(stop)
+
+
+def _went_on(stop: Stop) -> bool:
+    """A job that has its results may have recovered, as from a download that it tried again."""
+    rest = filter(None, islice(log_lines(pieces(Path(stop.file))), stop.line - 1, None))
+    last = ""
+    for last in rest:
+        if _GAVE_UP.search(last):
+            return False
+    return bool(_WENT_WELL.search(last)) and last.strip() != stop.text.strip()
 
 
 def _merged(files: Iterable[_File]) -> Tests:

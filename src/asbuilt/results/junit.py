@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
+from datetime import datetime, timezone
 from itertools import chain
 from pathlib import Path
 from xml.etree.ElementTree import Element, ParseError, TreeBuilder, XMLParser
@@ -70,6 +71,14 @@ def _from_the_root(path: Path, head: str) -> str:
     return "\n" * head.count("\n", 0, start) + (_NAMESPACE.sub(r"\1", head[start:]) if root else "")
 
 
+def _in_utc(timestamp: str) -> str:
+    try:
+        moment = datetime.fromisoformat(timestamp.replace("Z", "+00:00"))
+        return moment.astimezone(timezone.utc).replace(tzinfo=None).isoformat() if moment.tzinfo else timestamp
+    except (ValueError, OverflowError):
+        return timestamp
+
+
 def _finish(parser: XMLParser, path: Path) -> Gap | None:
     try:
         parser.close()
@@ -129,7 +138,7 @@ class _Reader:
         if element not in self._open:
             # pytest writes one suite for a session, so several are the sessions of a merged file.
             if not self.sessions or element.get("name") == "pytest":
-                self.sessions.append(Session(started=element.get("timestamp", "")))
+                self.sessions.append(Session(started=_in_utc(element.get("timestamp", ""))))
             self._open[element] = _Suite(element, self.sessions[-1])
         return self._open[element]
 

@@ -107,6 +107,9 @@ def _failure(child: Element, case: Element) -> Outcome:
         message = _ctest_output(case) or one_line(child.text or "")
     elif kind == "UnexpectedSuccess":
         message = "Unexpected success"
+    elif kind and "timestamp" in case.attrib and (ending := raised((child.text or "").split("\n"))):
+        # unittest-xml-reporting runs the lines of its message together.
+        message = ending
     elif kind and not message.startswith(kind):
         message = telling_line(f"{kind}: {stated}") if message else kind
     elif _STOCK_MESSAGE.fullmatch(message) and (child.text or "").strip():

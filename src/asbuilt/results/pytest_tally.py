@@ -209,8 +209,10 @@ def _gap(transcript: Transcript, tests: Tests) -> str | None:
         else:
             tests.unnamed["failed"] += 1
         return f"pytest {'timed out' if is_timeout else 'died'} in {key or 'a test'}, and ran no test after it"
-    # `-qq` prints no closing line.
-    if transcript.reached_end and transcript.collected is None and not transcript.statuses and not transcript.death:
+    # `-qq` prints no closing line, but does list its failures.
+    is_quiet = transcript.reached_end and transcript.collected is None and not transcript.statuses
+    listed = sum(word in _BAD for word, _ in transcript.summary)
+    if is_quiet and not transcript.death and listed >= _totals(transcript)["failed"]:
         return None
     where = f" in {transcript.running}" if transcript.running else ""
     return f"the log ends{where} with no closing line from pytest" + (
