@@ -122,3 +122,7 @@ def test_a_closed_pipe_is_no_traceback(tmp_path):
     done = subprocess.run(command, stdout=writer, stderr=subprocess.PIPE)
     os.close(writer)
     assert (done.returncode != 0, done.stderr) == (True, b"")
+
+
+def test_no_cache_is_accepted_and_changes_nothing(package, cli):
+    assert cli("audit", package, "-t", "sm75", "--no-cache") == cli("audit", package, "-t", "sm75")

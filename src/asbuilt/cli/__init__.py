@@ -21,6 +21,8 @@ COMMANDS = (
     *("expect", "triage", "history"),
 )
 
+# Scripts may pass it to any command. None keeps results between runs, so there is nothing for it to turn off.
+_NO_CACHE = click.Option(["--no-cache"], is_flag=True, expose_value=False, hidden=True)
 _COULD_NOT_RUN, _INTERRUPTED, _BROKEN_PIPE = 2, 130, 141
 
 
@@ -38,6 +40,8 @@ class _Commands(click.Group):
         if cmd_name not in COMMANDS:
             return None
         command: click.Command = import_module(f"{__name__}.{cmd_name}").command
+        if _NO_CACHE not in command.params:
+            command.params.append(_NO_CACHE)
         return command
 
 
