@@ -114,7 +114,10 @@ def test_a_v1_output_whose_script_has_only_env(found):
 
 
 def test_a_compiled_package_with_no_script_for_one_platform(found):
-    files = {"meta.yaml": "requirements:\n  build:\n    - {{ compiler('cxx') }}\n", "build.sh": "make\n"}
+    files = {
+        "meta.yaml": "requirements:\n  build:\n    - {{ compiler('cxx') }}\n    - cuda-nvcc\n",
+        "build.sh": "make\n",
+    }
     assert found(files) == ["error script-wiring meta.yaml:1"]
     assert found({**files, "bld.bat": "@echo on\nrem later\n"}) == ["warning script-wiring bld.bat:1"]
     assert found({**files, "bld.bat": "nmake\n"}) == []
@@ -128,6 +131,7 @@ def test_an_output_whose_script_is_only_for_other_platforms(found):
             requirements:
               build:
                 - {{ compiler('cxx') }}
+                - cuda-nvcc
     """
     assert found({"meta.yaml": recipe, "part.sh": "make\n"}) == ["error script-wiring meta.yaml:5"]
     assert found.report.findings[0].details[1:] == ("win_64_cuda12",)
@@ -137,5 +141,5 @@ def test_skip_rpath_for_a_stubs_folder(found):
     script = "# keep lib/stubs out of the library\ncmake -DCMAKE_SKIP_RPATH=ON .\n"
     assert found({"build.sh": script}) == ["warning skip-rpath build.sh:2"]
     assert found({"build.sh": script.replace("=ON", "=OFF")}) == []
-    assert found({"build.sh": script.replace("cmake", "# cmake")}) == []
+    assert found({"build.sh": script.replace("cmake", "make  # cmake")}) == []
     assert found({"build.sh": "cmake -DCMAKE_SKIP_RPATH=ON .\n"}) == []

@@ -86,7 +86,7 @@ BRANCHES = """
 def test_a_version_without_a_branch(cuda, found):
     assert cuda(BRANCHES.replace("OTHER", "*) exit 1 ;;")) == ["error cuda-coverage build.sh:4"]
     assert found.report.findings[0].details[1:] == ("linux_aarch64_cuda13",)
-    assert cuda(BRANCHES.replace("OTHER", "")) == ["warning cuda-coverage build.sh:3"]
+    assert cuda(BRANCHES.replace("OTHER", "")) == ["error cuda-coverage build.sh:3"]
     assert cuda(BRANCHES.replace("OTHER", '13.0) TORCH_CUDA_ARCH_LIST="8.0" ;; *) exit 1 ;;')) == []
 
 
@@ -158,7 +158,7 @@ def test_a_host_compiler_that_nvcc_rejects(cuda):
 
 def test_a_cuda_variant_without_the_compiler(cuda):
     only_unix = CUDA.replace('!= "None"', '!= "None" and unix')
-    assert cuda(recipe=only_unix) == ["warning cuda-coverage meta.yaml:1"]
+    assert cuda(recipe=only_unix) == ["error cuda-coverage meta.yaml:1"]
     assert cuda(batch="set CUDAARCHS=80\nnmake\n", recipe=only_unix) == ["error cuda-coverage meta.yaml:1"]
 
 

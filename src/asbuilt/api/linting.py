@@ -49,8 +49,7 @@ def lint(path: StrPath, *, config: Config | None = None, strict: bool = False) -
 def recipe_variants(path: StrPath) -> tuple[list[RecipeVariant], list[Finding]]:
     """Each variant that is built, and why any of them could not be rendered."""
     recipe = read_recipe(Path(path))
-    problems = [problem for build in recipe.built if not build.outputs for problem in build.problems]
-    return [RecipeVariant(*pair) for pair in _targets(recipe).items()], list(dict.fromkeys(problems))
+    return [RecipeVariant(*pair) for pair in _targets(recipe).items()], recipe.unrendered
 
 
 def recipe_expectations(path: StrPath) -> tuple[list[Expectation], list[Finding]]:

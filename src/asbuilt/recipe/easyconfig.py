@@ -26,6 +26,8 @@ _KNOWN_TEMPLATE = re.compile(
 _TEST_KEYS = ("runtest", "test_cmd", "sanity_check_commands")
 _COMMAND_KEYS = (*_TEST_KEYS, "preinstall_cmds", "postinstallcmds", "install_cmds", "install_cmd", "build_cmd")
 _OPTION_KEYS = {"configopts": "configure", "buildopts": "make", "installopts": "install"}
+_JUDGED_KEYS = (*_COMMAND_KEYS, *_OPTION_KEYS, "toolchain", "dependencies", "builddependencies", "testopts")
+_JUDGED_KEYS += ("exts_list", "components", "cuda_compute_capabilities")
 _GCC_TOOLCHAINS = ("foss", "fosscuda", "gompi", "gompic", "gfbf", "gcccuda", "gomkl", "gobff", "gmpich", "gmpflf")
 _GCC_OF_GENERATION = {
     "2019a": "8",
@@ -72,6 +74,11 @@ def _text(value: Any) -> str:
     return value if isinstance(value, str) else UNKNOWN
 
 
+def _is_typo(name: str) -> bool:
+    """EasyBuild's constants are all in upper case."""
+    return not name.isupper() and not hasattr(builtins, name)
+
+
 class _Reader:
     def __init__(self, module: Module, tree: ast.Module, file: str) -> None:
         self._module, self._names, self._file = module, module.names, file
@@ -89,13 +96,17 @@ class _Reader:
 
     def problems(self) -> Iterator[Finding]:
         for name, line in self._module.unbound.items():
-            # EasyBuild's constants are all in upper case.
-            if not name.isupper() and not hasattr(builtins, name):
+            if _is_typo(name):
                 yield Place(self._file, line).finding(
                     "template", f"`{name}` is undefined{suggestion(name, self._names)}"
                 )
         for line, reason in self._module.failures.items():
             yield Place(self._file, line).finding("template", f"it does not evaluate: {reason}")
+        explained = {*self._module.failures, *(line for name, line in self._module.unbound.items() if _is_typo(name))}
+        for key in _JUDGED_KEYS:
+            if self._names.get(key) == UNKNOWN and self._module.lines.get(key) not in explained:
+                message = f"`{key}` cannot be worked out without running the file, and is not checked"
+                yield self._place(key).unchecked("template", message)
         # An easyblock may add templates of its own, so only a near miss of EasyBuild's is known to be wrong.
         common = ("version", "installdir", "builddir", "namelower", "cudaver", "pyshortver", "versionsuffix")
         for line, text in self._strings:
@@ -140,6 +151,8 @@ class _Reader:
                 Value(f"cuda_compute_capabilities={listed}", self._place("cuda_compute_capabilities"))
             )
         self._add(output, self._names, name, version)
+        if isinstance(defaults := self._names.get("exts_default_options"), dict):
+            self._add(output, {key: defaults[key] for key in defaults if key != "patches"}, UNKNOWN, UNKNOWN)
         for entry in (*_items(self._names.get("exts_list")), *_items(self._names.get("components"))):
             if isinstance(entry, tuple) and len(entry) == 3 and isinstance(entry[2], dict):
                 self._add(output, entry[2], *(_filled(_text(part), name, version) for part in entry[:2]))
@@ -177,10 +190,19 @@ def _filled(text: str, name: str, version: str) -> str:
 def _commands(settings: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
     """The shell commands that EasyBuild would put together, with a stand-in for what the easyblock supplies."""
     for key in _COMMAND_KEYS:
-        for command in _items(settings.get(key)):
+        for entry in _items(settings.get(key)):
+            # A sanity check may be a pair of a command and its options.
+            command = " ".join(part for part in entry if isinstance(part, str)) if isinstance(entry, tuple) else entry
             if isinstance(command, str) and command.strip():
                 before, after = (settings.get(k, "") if key == "runtest" else "" for k in ("pretestopts", "testopts"))
                 yield key, " ".join(_text(part) for part in (before, command, after) if part)
+    options = settings.get("testopts")
+    if (
+        isinstance(options, str)
+        and not isinstance(settings.get("runtest"), str)
+        and re.search(r"(^|\s)-k ['\"]", options)
+    ):
+        yield "testopts", f"pytest {options}"
     for key, command in _OPTION_KEYS.items():
         before, options = _items(settings.get(f"pre{key}") or ""), _items(settings.get(key) or "")
         for index in range(max(len(before), len(options))):

@@ -69,13 +69,13 @@ def parse_python(text: str) -> ast.Module:
 
 def _weight(value: Any, room: int = _LARGEST) -> int:
     """Roughly the length of its text, counted no further than `room`."""
-    if isinstance(value, str):
+    if isinstance(value, str | bytes):
         return len(value) + 1
     if isinstance(value, int):
         return value.bit_length() ** 2 // 100 + 1
-    total = 1
+    total = 10
     for item in value.items() if isinstance(value, dict) else value if isinstance(value, list | tuple) else ():
-        total += _weight(item, room - total)
+        total += max(_weight(item, room - total), 10)
         if total > room:
             break
     return total
@@ -100,10 +100,15 @@ class Evaluator:
     def _visit(self, node: ast.expr) -> Any:
         self._steps += 1
         method = getattr(self, f"_{type(node).__name__.lower()}", None)
-        if method is None or self._steps > _MOST_STEPS:
+        if self._steps > _MOST_STEPS:
+            raise Undecided("it is too large")
+        if method is None:
             raise Undecided(f"`{ast.unparse(node)}` is not evaluated")
         result = method(node)
-        if isinstance(node, ast.BinOp | ast.Call | ast.JoinedStr) and _weight(result) > _LARGEST:
+        # Every value is weighed: a list that holds another twice, over and over, is small only until it is compared.
+        weight = _weight(result)
+        self._steps += weight // (1000 if isinstance(result, str) else 100)
+        if weight > _LARGEST:
             raise Undecided("it is too large")
         return result
 

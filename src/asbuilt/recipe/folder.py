@@ -2,6 +2,8 @@
 
 import os
 import posixpath
+from collections.abc import Iterable
+from contextlib import suppress
 from fnmatch import fnmatchcase
 from functools import cached_property
 from pathlib import Path
@@ -111,6 +113,14 @@ class Folder:
             if len(found) > _MOST_FILES:
                 break
         return found
+
+    def shell_scripts(self, names: Iterable[str]) -> list[Script]:
+        """The bash and batch files among them. A self-extracting installer is named like one, and is passed over."""
+        scripts = []
+        for name in names:
+            with suppress(InputError):
+                scripts.append(self.script(name) if language_of(name) in ("bash", "batch") else None)
+        return [script for script in scripts if script]
 
     def script(self, name: str, *, is_test: bool = False, language: str | None = None) -> Script | None:
         """None if there is no such file in the folder."""

@@ -42,7 +42,8 @@ def gpu_lists(output: Output) -> Iterator[GpuList]:
             for value in values:
                 yield from _listed(name, value, len(values) == 1 and trace.is_whole, trace)
         for call in trace.calls:
-            for word in call.words[1:] if call.words and call.words[0].lower() not in ("echo", "sed", "grep") else ():
+            words = re.sub("\0(-arch|--gpu-architecture)\0", "\0\\1=", "\0".join(call.words)).split("\0")
+            for word in words[1:] if call.words and call.words[0].lower() not in ("echo", "sed", "grep") else ():
                 if "=" in word and (
                     option := _OPTION.fullmatch(word.replace("-", "_", 9) if word[:2] == "--" else word)
                 ):
@@ -73,7 +74,7 @@ def _listed(name: str, value: Value, is_certain: bool, trace: Trace | None) -> I
 def target_of(build: Build) -> Target:
     """What the variant's packages should be, as far as the recipe says."""
     variant, values = build.variant, build.variant.values
-    tokens = [variant.platform]
+    tokens = ["linux"] * variant.platform.startswith("linux") + [variant.platform]
     if variant.cuda:
         tokens.append(f"cuda{format_version(variant.cuda[:2])}")
     elif values.get("cuda_compiler_version") == "None" and values.get("hip_compiler_version", "None") == "None":

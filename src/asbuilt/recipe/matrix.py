@@ -28,10 +28,10 @@ class _Keys:
     zips: list[list[str]]
 
 
-def read_matrix(folder: Folder, recipe_text: str) -> Matrix:
+def read_matrix(folder: Folder, recipe_text: str, *, is_v1: bool) -> Matrix:
     jobs = sorted(path for path in (folder.root / ".ci_support").glob("*") if path.suffix in (".yaml", ".yml"))
     matrix = Matrix([], is_complete=bool(jobs))
-    own = _OwnFiles(folder, matrix, uses_cuda="cuda" in recipe_text)
+    own = _OwnFiles(folder, matrix, uses_cuda="cuda" in recipe_text, is_v1=is_v1)
     used = _used_words(folder, recipe_text, as_variables=bool(jobs))
     builders = _build_platforms(folder.root / "conda-forge.yml")
     for path in jobs:
@@ -44,7 +44,7 @@ def read_matrix(folder: Folder, recipe_text: str) -> Matrix:
         keys = _Keys({**defaults, **base.values, **keys.values}, zips)
         place = Place(f".ci_support/{path.name}")
         matrix.variants += [Variant(path.stem, platform, values) for values, _ in _expand(keys, used, matrix, place)]
-    for platform in () if jobs else own.platforms():
+    for platform in () if jobs else own.platforms() or _likely_platforms(folder, recipe_text + own.text):
         keys = own.keys(platform)
         defaults = {"build_platform": (platform,), "cuda_compiler_version": ("None",)}
         defaults["python"] = (selectors.DEFAULTS["python"],)
@@ -56,10 +56,20 @@ def read_matrix(folder: Folder, recipe_text: str) -> Matrix:
     return matrix
 
 
+def _likely_platforms(folder: Folder, text: str) -> Sequence[str]:
+    """A recipe that was written with no thought of one kind of system is not held to it."""
+    for_windows = any(name.lower().endswith(".bat") for name in folder.files)
+    for_unix = any(name.endswith(".sh") for name in folder.files) or re.search(r"\b(unix|linux|osx|not win)", text)
+    if for_windows and not for_unix and not re.search(r"\b(script|commands):", text):
+        return ["win-64"]
+    mentions_windows = for_windows or re.search(r"\b(win(32|64)?|not unix)\b", text)
+    return [platform for platform in _PLATFORMS if mentions_windows or platform != "win-64"]
+
+
 def _used_words(folder: Folder, recipe_text: str, *, as_variables: bool) -> set[str]:
     """A key that only pins a dependency makes a variant of its own, but changes nothing within one job."""
-    scripts = [folder.script(name) for name in folder.files if name.endswith((".sh", ".bat")) and "/" not in name]
-    text = "\n".join([recipe_text, *(script.text for script in scripts if script)])
+    scripts = folder.shell_scripts(name for name in folder.files if "/" not in name)
+    text = "\n".join([recipe_text, *(script.text for script in scripts)])
     words = set(re.findall(r"\w+", "\n".join(_READS_VARIABLES.findall(text)) if as_variables else text))
     words |= {key for key, pattern in _IMPLIED.items() if any(re.fullmatch(pattern, word) for word in words)}
     for kind, language in re.findall(r"""(compiler|stdlib)\(\s*["'](\w+)""", recipe_text):
@@ -129,23 +139,33 @@ def _expand(
         matrix.problems.append(place.unchecked("variant-config", message))
 
 
+def _lines(text: str) -> list[selectors.Line]:
+    """The lines of conda_build_config.yaml, with `key: [a, b]` as the list that it is meant to be."""
+    return [
+        selectors.Line(source) if line.is_bare and line.text.endswith((":", " -")) else line
+        for source, line in zip(text.split("\n"), selectors.split_lines(text), strict=True)
+    ]
+
+
 class _OwnFiles:
     """conda_build_config.yaml and variants.yaml, which may say something else for each platform."""
 
-    def __init__(self, folder: Folder, matrix: Matrix, *, uses_cuda: bool) -> None:
+    def __init__(self, folder: Folder, matrix: Matrix, *, uses_cuda: bool, is_v1: bool) -> None:
         self._matrix = matrix
         self._environ = {"CF_CUDA_ENABLED": str(uses_cuda)}  # conda-smithy sets it so
         self._by_platform: dict[str, _Keys] = {}
         names = [name for name in ("conda_build_config.yaml", "variants.yaml") if folder.spelling(name) == name]
         self._texts = {folder.label(name): folder.read(name) for name in names}
-        self.every_key = frozenset(re.findall(r"^([\w-]+) *:", "\n".join(self._texts.values()), re.MULTILINE))
+        self.text = "\n".join(self._texts.values())
+        self.every_key = frozenset(re.findall(r"^([\w-]+) *:", self.text, re.MULTILINE))
         for file, text in self._texts.items():
             if not file.endswith("variants.yaml"):
-                matrix.selectors += selectors.describe(selectors.split_lines(text), file)
+                # Only conda-build takes a list in brackets for a selector.
+                matrix.selectors += selectors.describe(_lines(text) if is_v1 else selectors.split_lines(text), file)
 
     def platforms(self) -> Sequence[str]:
         named = (self.keys(platform).values.get("target_platform", ()) for platform in _PLATFORMS)
-        return list(dict.fromkeys(name for names in named for name in names if "-" in name)) or _PLATFORMS
+        return list(dict.fromkeys(name for names in named for name in names if "-" in name))
 
     def keys(self, platform: str) -> _Keys:
         if platform not in self._by_platform:
@@ -168,7 +188,7 @@ class _OwnFiles:
             root = resolver.resolve(root)
             self._matrix.problems += resolver.problems
             return root
-        lines = selectors.split_lines(text)
+        lines = _lines(text)
         names = selectors.namespace(platform, {}, {**self._environ, "BUILD_PLATFORM": platform})
         dropped, problems = selectors.dropped_lines(lines, names, file)
         self._matrix.problems += problems

@@ -194,6 +194,12 @@ class Recipe:
     def built(self) -> list[Build]:
         return [build for build in self.builds if not build.skipped]
 
+    @property
+    def unrendered(self) -> list[Finding]:
+        """Why the recipe, or a variant of it, has no rendering."""
+        failures = [problem for build in self.built if not build.outputs for problem in build.problems]
+        return list(dict.fromkeys([*self.problems, *self.matrix.problems, *failures]))
+
 
 # A finding, and the variant that it affects; None if it does not depend on the variant.
 Flaw = tuple[Finding, Variant | None]

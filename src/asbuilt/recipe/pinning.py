@@ -4,7 +4,8 @@ import re
 
 # The keys of conda-forge's global pinning that are not the names of packages.
 _PINNED = re.compile(
-    r"\w+_(compiler|stdlib)(_version(_min)?)?|python(_min|_impl)?|numpy|is_(python_min|abi3|freethreading)|vc|mpi"
+    r"(m2w64_)?(c|cxx|fortran|cuda|hip|rust|go|cgo|go_(no)?cgo|zig|ocaml|dpcpp|objc)_(compiler|stdlib)(_version(_min)?)?"
+    r"|python(_min|_impl)?|numpy|is_(python_min|abi3|freethreading)|vc|mpi"
     r"|cdt_(name|arch)|docker_image|channel_(targets|sources)|blas_impl|r_base|perl|cudnn|arm_variant_type"
     r"|target_(platform|goos|goarch|goexe|gobin)|build_platform|cross_target_platform|macos_(machine|min_version)"
     r"|MACOSX_(SDK_VERSION|DEPLOYMENT_TARGET)|microarch_level|github_actions_labels"

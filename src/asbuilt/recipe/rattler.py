@@ -74,7 +74,7 @@ class Rattler:
         place = Place(self._file, int(line[1]) if line else self._line_quoted(reason))
         if _NEEDS_BUILD.search(reason):
             return place.unchecked("template", f"rattler-build cannot render it outside a build: {reason}")
-        rule = "selector" if "in condition" in reason or "Failed to parse if" in reason else "template"
+        rule = "selector" if re.search("(in|evaluate) condition|Failed to parse if", reason) else "template"
         return place.finding(rule, f"rattler-build rejects it: {reason}")
 
     def _line_quoted(self, reason: str) -> int | None:

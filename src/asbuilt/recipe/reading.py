@@ -26,4 +26,6 @@ def _read_conda(path: Path) -> Recipe:
         raise InputError(path, "it is not a conda recipe: it has no `package` or `outputs` section")
     name = path.stem.lower()
     is_v1 = name == "recipe" or (name != "meta" and re.search(r"^(schema_version|context):|\$\{\{", text, re.M))
-    return (read_v1 if is_v1 else read_v0)(folder, folder.label(path.name), text, read_matrix(folder, text))
+    return (read_v1 if is_v1 else read_v0)(
+        folder, folder.label(path.name), text, read_matrix(folder, text, is_v1=bool(is_v1))
+    )

@@ -1,19 +1,29 @@
 """A Jinja environment that reaches nothing outside the recipe, and cannot be kept busy for long."""
 
+import re
 import traceback
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, MappingView, Sequence
+from functools import wraps
+from types import GeneratorType
 from typing import Any
 
 from jinja2 import ChainableUndefined, Template, Undefined, nodes
 from jinja2.exceptions import SecurityError
 from jinja2.runtime import Context
 from jinja2.sandbox import SandboxedEnvironment
+from jinja2.utils import Namespace
 
 from asbuilt.recipe.model import UNKNOWN
 
 LARGEST = 2_000_000
 _MOST_STEPS = 100_000
-_PADDING = ("center", "ljust", "rjust", "zfill", "expandtabs")
+_MOST_WORK = 50_000_000
+_ITEM_SIZE = 20
+# Filters and methods whose result may be as large as one argument times another, or as a number among them.
+_MULTIPLYING = {"replace", "join", "translate", "format", "format_map", "strftime", "urlize", "sum", "map"}
+_PADDING = {"center", "ljust", "rjust", "zfill", "expandtabs", "indent", "wordwrap", "tojson", "to_bytes"}
+_PADDING |= {"slice", "batch", "round"}
+_WIDE_FORMAT = re.compile(r"%(\([^()]{0,99}\))?[-+#. \d]{0,9}(\d{4}|\*)|\{[^{}:]{0,99}:[^{}]{0,9}(\d{4}|\{)")
 
 
 class TooMuchWork(Exception):
@@ -74,7 +84,7 @@ def template_line(frames: Iterable[tuple[Any, int]]) -> tuple[str | None, int] |
 
 
 class Sandbox(SandboxedEnvironment):
-    intercepted_binops = frozenset({"*", "**"})
+    intercepted_binops = frozenset({"*", "**", "%"})
 
     def __init__(self, on_undefined: Callable[[str, tuple[str | None, int] | None], None], **options: Any) -> None:
         """`on_undefined` hears of each use of an undefined name, and rendering goes on."""
@@ -91,22 +101,38 @@ class Sandbox(SandboxedEnvironment):
                     on_undefined(name, template_line(traceback.walk_stack(None)))
 
         super().__init__(undefined=Reported, optimized=False, **options)
-        self.steps = 0
-        self.filters.update(_metered=self._metered, _bounded=_bounded)
+        self.steps = self._work = 0
+        self.filters = {name: self._guarded(name, function) for name, function in self.filters.items()}
+        self.filters.update(_metered=self._metered, _bounded=self._bounded)
         self.globals.pop("lipsum")
 
-    def compile_metered(self, tree: nodes.Template, name: str | None = None) -> Template:
-        for loop in tree.find_all(nodes.For):
-            loop.iter = _filtered(loop.iter, "_metered")
-        for assignment in tree.find_all(nodes.Assign):
-            assignment.node = _filtered(assignment.node, "_bounded")
+    def compile_metered(self, tree: nodes.Template) -> Template:
+        return self.template_class.from_code(self, self.compile(tree), self.make_globals(None))
+
+    def _generate(self, tree: nodes.Template, *args: Any, **kwargs: Any) -> str:  # type: ignore[override]
+        """Jinja's hook for every template that it compiles, included ones too."""
+        for node in list(
+            tree.find_all((nodes.For, nodes.Output, nodes.Concat, nodes.Add, nodes.Compare, nodes.Operand))
+        ):
+            if isinstance(node, nodes.For):
+                node.iter = _filtered(node.iter, "_metered")
+            elif isinstance(node, nodes.Output | nodes.Concat):
+                node.nodes = [_weighed(child) for child in node.nodes]
+            elif isinstance(node, nodes.Add):
+                node.left, node.right = _weighed(node.left), _weighed(node.right)
+            elif isinstance(node, nodes.Compare | nodes.Operand):
+                node.expr = _weighed(node.expr)
         tree.set_environment(self)
-        return self.template_class.from_code(self, self.compile(tree, name), self.make_globals(None))
+        return super()._generate(tree, *args, **kwargs)
 
     def text_of(self, template: Template, names: dict[str, Any]) -> str:
-        self.steps = 0
+        self.steps = self._work = 0
+        return self.concat(template.generate(names))
+
+    def concat(self, pieces: Iterable[str]) -> str:
+        """Jinja joins the text of macros and `set` blocks with this too."""
         parts, size = [], 0
-        for part in template.generate(names):
+        for part in pieces:
             parts.append(part)
             size += len(part)
             if size > LARGEST:
@@ -124,14 +150,49 @@ class Sandbox(SandboxedEnvironment):
             yield item
 
     def call(__self, __context: Context, __obj: Any, *args: Any, **kwargs: Any) -> Any:
-        __self._step()
-        if getattr(__obj, "__name__", "") in _PADDING and any(isinstance(a, int) and a > LARGEST for a in args):
+        # Jinja wraps `str.format`, and passes its own variables as keywords.
+        owner = getattr(getattr(__obj, "__wrapped__", __obj), "__self__", None)
+        given = [value for key, value in kwargs.items() if key not in ("_loop_vars", "_block_vars")]
+        name, args = getattr(__obj, "__name__", ""), _listed(args)
+        __self._admit(name, [owner, *args, *given])
+        return __self._bounded(super().call(__context, __obj, *args, **kwargs))
+
+    def _guarded(self, name: str, function: Callable[..., Any]) -> Callable[..., Any]:
+        @wraps(function)
+        def guarded(*args: Any, **kwargs: Any) -> Any:
+            args = _listed(args)
+            self._admit(name, [*args, *kwargs.values()])
+            return self._bounded(function(*args, **kwargs))
+
+        return guarded
+
+    def _admit(self, name: str, operands: Sequence[Any]) -> None:
+        """Refuse an operation beforehand, since one that is under way cannot be stopped."""
+        self._step()
+        sizes = sorted([1, 1, *map(self._charge, operands)])
+        if name in _MULTIPLYING | _PADDING and sizes[-1] * sizes[-2] > _MOST_WORK:
             raise TooMuchWork
-        return _bounded(super().call(__context, __obj, *args, **kwargs))
+        for operand in operands:
+            if name in _PADDING and isinstance(operand, int) and abs(operand) * sizes[-1] > LARGEST // 10:
+                raise TooMuchWork
+            if name.startswith("format") and isinstance(operand, str) and _WIDE_FORMAT.search(operand):
+                raise TooMuchWork
+
+    def _charge(self, value: Any) -> int:
+        size = _size(value)
+        self._work += size
+        if size > LARGEST or self._work > _MOST_WORK:
+            raise TooMuchWork
+        return size
+
+    def _bounded(self, value: Any) -> Any:
+        self._charge(value)
+        return value
 
     def call_binop(self, context: Context, operator: str, left: Any, right: Any) -> Any:
-        sizes = [len(side) if isinstance(side, str | list | tuple) else side for side in (left, right)]
-        if all(isinstance(size, int) for size in sizes):
+        self._admit("format" if operator == "%" else operator, [left, right])
+        sizes = [len(side) if isinstance(side, str | bytes | list | tuple) else side for side in (left, right)]
+        if operator != "%" and all(isinstance(size, int) for size in sizes):
             is_arithmetic = isinstance(left, int) and isinstance(right, int)
             if operator == "**":
                 too_large = sizes[0].bit_length() * sizes[1] > 4096
@@ -139,16 +200,35 @@ class Sandbox(SandboxedEnvironment):
                 too_large = abs(sizes[0] * sizes[1]) > (1 << 4096 if is_arithmetic else LARGEST)
             if too_large:
                 raise TooMuchWork
-        return super().call_binop(context, operator, left, right)
+        return self._bounded(super().call_binop(context, operator, left, right))
 
 
 _MISSING = Undefined()._undefined_obj
 
 
-def _bounded(value: Any) -> Any:
-    if isinstance(value, str | list | tuple) and len(value) > LARGEST:
-        raise TooMuchWork
-    return value
+def _size(value: Any) -> int:
+    """Roughly the length of its text, counted no further than is allowed. A list may hold one value many times."""
+    size, ahead = 0, [value]
+    while ahead and size <= LARGEST:
+        value = ahead.pop()
+        if isinstance(value, str | bytes):
+            size += len(value)
+        elif isinstance(value, Namespace):
+            ahead.append(value._Namespace__attrs)
+        elif isinstance(value, list | tuple | range | dict | MappingView):
+            size += len(value) * _ITEM_SIZE
+            if size <= LARGEST:
+                ahead += value.items() if isinstance(value, dict) else value  # type: ignore[arg-type]
+    return size
+
+
+def _listed(arguments: Sequence[Any]) -> tuple[Any, ...]:
+    """What `map` and its like give has no size until it is a list."""
+    return tuple(list(one) if isinstance(one, GeneratorType) else one for one in arguments)
+
+
+def _weighed(node: nodes.Expr) -> nodes.Expr:
+    return node if isinstance(node, nodes.TemplateData | nodes.Const) else _filtered(node, "_bounded")
 
 
 def _filtered(node: nodes.Node, name: str) -> nodes.Filter:

@@ -61,7 +61,8 @@ def _translated(node: ast.expr) -> str:
     elif isinstance(node, ast.UnaryOp) and isinstance(node.op, ast.Not):
         text = f"not ({_translated(node.operand)})"
     elif isinstance(node, ast.Name):
-        text = _WORDS.get(node.id)
+        old_python = re.fullmatch(r"py(2[67]|3[3-6])", node.id)
+        text = f"python == {'.'.join(old_python[1])}" if old_python else _WORDS.get(node.id)
     elif isinstance(node, ast.Compare) and len(node.ops) == 1:
         text = _comparison(_subject(node.left), node.ops[0], node.comparators[0])
     elif isinstance(node, ast.Call):

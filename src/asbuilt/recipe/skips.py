@@ -1,18 +1,24 @@
 """The tests that a recipe's pytest commands leave out, each with the condition and comment that it was written with."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 
 from asbuilt.finding import Finding
 from asbuilt.recipe.keywords import Rejected, Term, parse_keywords
 from asbuilt.recipe.model import UNKNOWN, Place, Recipe
-from asbuilt.recipe.selections import Selection, literals, pieces, selections, source_text
+from asbuilt.recipe.selections import Selection, literals, pieces, pytest_arguments, selections, source_text
 from asbuilt.recipe.skip_conditions import Untranslatable, condition_for
 from asbuilt.target import Condition
 
 _RULE = "pytest-selection"
-_INLINE_IF = re.compile(r"""\{\{\s*(?:"[^"]*"|'[^']*')\s+if\s+(.+?)(?:\s+else\s+(?:""|''))?\s*\}\}""")
+_STRING = r"""("[^"]*"|'[^']*')"""
+_INLINE_IF = re.compile(rf"\{{\{{\s*{_STRING}\s+if\s+(.+?)(?:\s+else\s+{_STRING})?\s*\}}\}}")
+_ADDS_TO = re.compile(r"\b(\w+)\.(?:append|extend)\(|\bset\s+(\w+)\s*=\s*\2\b")
+_ARGUMENT = re.compile(r"""\bpytest\b.*?\s-k[ =]*(["'])(.*?)\1""")
+# conda-forge starts a list with this, so that every further line can start with `or`.
+_PLACEHOLDER = "_not_a_real_test"
 _COMMENT = re.compile(r"""\s*(?:- +["']?)?(?:#+|\{#|@?(?i:rem)\b|::)\s*(.*?)\s*(?:#\})?""")
 _CONTINUES = re.compile(r"""\s*(-? *(if|then|else):|\{%-?\s*(if|elif|else|endif)\b)|.*(\bor\b|\bnot\b|deselect)""")
 
@@ -36,7 +42,8 @@ class _Written:
 def read_skips(recipe: Recipe) -> tuple[list[Skip], list[Finding]]:
     """The skips in source order, and what could not be made into one."""
     users: dict[_Written, set[int]] = {}
-    problems: list[Finding] = [p for build in recipe.built if not build.outputs for p in build.problems]
+    problems: list[Finding] = recipe.unrendered
+    commands: dict[_Written, set[Place]] = {}
     testers: dict[str, set[int]] = {}
     for index, build in enumerate(recipe.built):
         for selection in selections(build):
@@ -53,11 +60,14 @@ def read_skips(recipe: Recipe) -> tuple[list[Skip], list[Finding]]:
                     str(term), selection.option == "-k", tuple(dict.fromkeys(places or [selection.place]))
                 )
                 users.setdefault(written, set()).add(index)
+                commands.setdefault(written, set()).add(selection.place)
     skips = []
-    for written in sorted([*users, *(_never_selected(recipe) if users else ())], key=_order):
+    for written in sorted([*users, *_never_selected(recipe, users)], key=_order):
         first = written.places[0]
+        if written.tests == _PLACEHOLDER:
+            continue
         try:
-            when = condition_for(tuple(guard for place in written.places for guard in _guards(recipe, place)))
+            when = _condition(recipe, written, commands.get(written, set()), users.get(written, set()))
             if (
                 when is None
                 and users.get(written, set()) < testers.get(first.file, set())
@@ -68,6 +78,22 @@ def read_skips(recipe: Recipe) -> tuple[list[Skip], list[Finding]]:
         except Untranslatable as error:
             problems.append(first.unchecked(_RULE, f"`{written.tests}` is left out: no condition can say `{error}`"))
     return list(dict.fromkeys(skips)), list(dict.fromkeys(problems))
+
+
+def _condition(recipe: Recipe, written: _Written, commands: set[Place], users: set[int]) -> Condition | None:
+    """The guards of its own lines, and that of its command if other variants run pytest without it."""
+    guards = tuple(guard for place in written.places for guard in _guards(recipe, place, written.tests))
+    others = [build for index, build in enumerate(recipe.built) if index not in users]
+    if len(commands) == 1 and any(
+        pytest_arguments(call) is not None
+        for build in others
+        if not any(place.line in build.dropped for place in written.places)
+        for trace in build.traces
+        for call in trace.calls
+    ):
+        with suppress(Untranslatable):
+            return condition_for((*guards, *_guards(recipe, next(iter(commands)), written.tests)))
+    return condition_for(guards)
 
 
 def _order(written: _Written) -> tuple[str, int]:
@@ -99,19 +125,52 @@ def _split(term: Term, operator: str) -> Iterator[Term]:
         yield from _split(operand, operator)
 
 
-def _never_selected(recipe: Recipe) -> Iterator[_Written]:
+def _never_selected(recipe: Recipe, selected: Collection[_Written]) -> Iterator[_Written]:
     """Lines of the list that are for a platform which is not in the matrix now."""
-    dropped = frozenset.intersection(*(build.dropped for build in recipe.built))
+    lines = recipe.text.split("\n")
+    dropped = frozenset.intersection(*(build.dropped for build in recipe.built)) if recipe.built else frozenset()
+    used = {place.line or 1 for written in selected for place in written.places if place.file == recipe.file}
+    lists = {_list_name(lines, number) for number in used} - {None}
+    lists |= {word for line in lines if _ARGUMENT.search(line) for word in re.findall(r"(\w+)\s*\|\s*join", line)}
+    expressions = [(number, match[2]) for number in sorted(dropped) if (match := _ARGUMENT.search(lines[number - 1]))]
     for number, text in literals(recipe.text):
-        parsed = parse_keywords(text[3:]) if number in dropped and text.startswith("or ") else None
-        for term in _split(parsed, "or") if isinstance(parsed, Term) else ():
-            yield _Written(str(term), True, (Place(recipe.file, number),))
+        if number in dropped and not _ARGUMENT.search(lines[number - 1]):
+            item = re.sub(r"^(or|and not) | (or|and not)$", "", text)
+            if (selected and item != text) or _list_name(lines, number) in lists:
+                expressions.append((number, f"not ({item})"))
+    for number, expression in expressions:
+        parsed = parse_keywords(expression)
+        for part in _split(parsed, "and") if isinstance(parsed, Term) else ():
+            for term in _split(part.operands[0], "or") if part.word == "not" else ():
+                yield _Written(str(term), True, (Place(recipe.file, number),))
 
 
-def _guards(recipe: Recipe, place: Place) -> tuple[str, ...]:
+def _list_name(lines: list[str], number: int) -> str | None:
+    """The Jinja variable that a line adds to, or the key of `context` that it is an item of."""
+    if match := _ADDS_TO.search(lines[number - 1]):
+        return match[1] or match[2]
+    keys = [match for line in lines[:number] if (match := re.match(r"( *)(?!then|else)(\w+):", line))]
+    section = next((key[2] for key in reversed(keys) if not key[1]), None)
+    return keys[-1][2] if section == "context" else None
+
+
+def _guards(recipe: Recipe, place: Place, tests: str) -> tuple[str, ...]:
     if place.file != recipe.file or place.line is None:
         return ()
-    return (*recipe.guards.get(place.line, ()), *_INLINE_IF.findall(recipe.text.split("\n")[place.line - 1]))
+    choices = _INLINE_IF.findall(recipe.text.split("\n")[place.line - 1])
+    word = re.compile(rf"(?<!\w){re.escape(tests.strip('(').split()[0])}(?!\w)") if tests.strip("( ") else None
+    inline = [
+        test if word.search(yes) else f"not ({test})"
+        for yes, test, no in choices
+        if word and bool(word.search(yes)) != bool(word.search(no))
+    ]
+    return (*recipe.guards.get(place.line, ()), *inline)
+
+
+def _is_new_command(line: str, above: str) -> bool:
+    return bool(re.search(r"\bpytest\s", line)) and not re.match(
+        r"\s*(-? *(if|then|else):|\{%-?\s*(if|elif|else)\b)", above
+    )
 
 
 def _reason(recipe: Recipe, place: Place) -> str:
@@ -123,6 +182,6 @@ def _reason(recipe: Recipe, place: Place) -> str:
     for line in reversed(lines[:-1]):
         if comment := _COMMENT.fullmatch(line):
             comments.insert(0, comment[1])
-        elif comments or not _CONTINUES.match(line):
+        elif comments or _is_new_command(lines[-1], line) or not (_CONTINUES.match(line) or _ADDS_TO.search(line)):
             break
     return " ".join(filter(None, comments)) or f"skipped in {place.file}"

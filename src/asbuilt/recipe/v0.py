@@ -107,6 +107,8 @@ class _Reader:
         output.files += outputs.patches(root["source"], self._file)
         default, extension = ("bld.bat", "bat") if variant.is_windows else ("build.sh", "sh")
         scripts = outputs.inline_script(root["build"]["script"].each(), variant.language, self._file)
+        if re.fullmatch(r"[\w.-]+\.sh", (named := root["build"]["script"]).text):
+            output.files += outputs.needed("script", named, self._file)
         if not scripts and (script := self._folder.script(default)):
             scripts = [script]
         if not scripts and not root["outputs"] and outputs.compiles(output):
@@ -144,6 +146,6 @@ class _Reader:
             if re.match(r"\s*(test:|- name:)", line):
                 break
             is_for_platform = re.fullmatch(r"(not )?(linux|osx|win|unix)", selector or "")
-            if line.strip() == "script:" or (line.lstrip().startswith("script:") and is_for_platform):
+            if line.strip(" \"'") == "script:" or (line.lstrip().startswith("script:") and is_for_platform):
                 return Value("its `script` is empty, or only for other platforms", Place(self._file, number))
         return None

@@ -19,7 +19,6 @@ _FILE_NAME = re.compile(r"[\w./\\-]+\.(sh|bat|py|nu)")
 
 
 def read_v1(folder: Folder, file: str, text: str, matrix: Matrix) -> Recipe:
-    rattler = Rattler(file, text)
     try:
         root = document.parse(text)
     except DocumentError as error:
@@ -29,8 +28,13 @@ def read_v1(folder: Folder, file: str, text: str, matrix: Matrix) -> Recipe:
             "template", f"it is not valid YAML: {error.reason}", remedy if is_v0 else None
         )
         return Recipe("v1", folder, file, text, matrix, [Build(v, problems=[problem]) for v in matrix.variants])
+    rattler = Rattler(file, text)
+    # rattler-build has no limits of its own, so it is given only what the sandbox gets through.
+    samples = {variant.platform: variant for variant in matrix.variants}.values()
+    is_safe = not any(_Reader(folder, file, matrix, variant).is_exhausted_by(root) for variant in samples)
     builds = [
-        _Reader(folder, file, matrix, variant).build(root, rattler.render(variant)) for variant in matrix.variants
+        _Reader(folder, file, matrix, variant).build(root, rattler.render(variant) if is_safe else Rendering())
+        for variant in matrix.variants
     ]
     selectors, guards = conditions(root, file)
     return Recipe(
@@ -42,6 +46,10 @@ class _Reader:
     def __init__(self, folder: Folder, file: str, matrix: Matrix, variant: Variant) -> None:
         self._folder, self._file, self._matrix, self._variant = folder, file, matrix, variant
         self._resolver = Resolver(variant, file)
+
+    def is_exhausted_by(self, source: Node) -> bool:
+        self.build(source, Rendering())
+        return self._resolver.is_exhausted
 
     def build(self, source: Node, rendering: Rendering) -> Build:
         resolver = self._resolver
@@ -121,6 +129,8 @@ class _Reader:
         if script.pairs and not script.key("content"):
             key = node["build"].key("script") or script
             output.idle = Value("its `script` has neither `file` nor `content`", Place(self._file, key.line))
+        elif script.pairs and script["content"].items is None:
+            output.idle = Value("its `content` is empty", Place(self._file, script["content"].line))
         elif outputs.compiles(output) and not (node["inherit"] or node["build"]["files"] or node["build"]["steps"]):
             if is_only:
                 output.idle = Value(f"it has no `script`, and there is no {default}", output.place)

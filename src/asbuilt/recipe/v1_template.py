@@ -18,7 +18,7 @@ from asbuilt.recipe.document import Node
 from asbuilt.recipe.functions import ci_environment, toolchain_package
 from asbuilt.recipe.model import HASH, RECIPE_DIR, UNKNOWN, Place, Selector, Variant, leading_version
 from asbuilt.recipe.origins import mark_lines, unmarked
-from asbuilt.recipe.sandbox import Sandbox, Unknown
+from asbuilt.recipe.sandbox import Sandbox, TooMuchWork, Unknown
 from asbuilt.recipe.selectors import platform_flags
 
 EXPRESSION = re.compile(r"\$\{\{(.*?)\}\}", re.S)
@@ -78,7 +78,7 @@ def _sandbox(opener: str = "{{") -> Sandbox:
 def _compiled(expression: str) -> tuple[Template, frozenset[str]] | str:
     """The expression and the names that it needs, or why it does not parse."""
     try:
-        tree = _sandbox().parse(f"{{{{ ({expression}\n) | _keep }}}}")
+        tree = _sandbox().parse(f"{{{{ ({expression}\n) | _bounded | _keep }}}}")
         optional = {
             name.name
             for node in tree.find_all((nodes.Filter, nodes.Test))
@@ -127,6 +127,7 @@ class Resolver:
         # The undefined names that an expression's value came from.
         self.undefined: list[tuple[str, Place]] = []
         self.dropped: set[int] = set()
+        self.is_exhausted = False
         self.names = _names(variant)
         self._file = file
 
@@ -174,6 +175,7 @@ class Resolver:
         try:
             return unmarked(_sandbox("${{").text_of(_template(text, lines), self.names), lines[0])
         except Exception as error:  # a template can raise whatever Python can
+            self.is_exhausted |= isinstance(error, TooMuchWork)
             self.problems.append(Place(file, lines[0]).unchecked("template", f"its Jinja is not evaluated: {error}"))
             return UNKNOWN, lines
 
@@ -213,6 +215,7 @@ class Resolver:
         try:
             _sandbox().text_of(compiled[0], {**{n: self.names[n] for n in self._wanted(expression)}, "_kept": kept})
         except Exception as error:  # an expression can raise whatever Python can
+            self.is_exhausted |= isinstance(error, TooMuchWork)
             self.problems.append(place.unchecked("template", f"`{expression.strip()}` is not evaluated: {error}"))
             return Unknown()
         value = kept[0] if kept else Unknown()

@@ -2,15 +2,18 @@
 
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 
 from asbuilt.finding import Finding, Severity
 from asbuilt.recipe.gpu_lists import LIST_NAME, GpuList, gpu_lists
-from asbuilt.recipe.model import Build, Flaw, Output, Place, Recipe, Value, leading_version
+from asbuilt.recipe.model import Build, Flaw, Output, Place, Recipe, Value, Variant, leading_version
 from asbuilt.recipe.outputs import compiles
 from asbuilt.recipe.scripts.tracing import script_files
-from asbuilt.target import CudaArch, Toolkit, format_version, toolkit
+from asbuilt.target import CudaArch, Toolkit, Version, format_version, toolkit
 
 _RULE = "cuda-coverage"
+_CUDA_VERSION = re.compile(r"(?<=CUDA )[0-9.]*[0-9]")
+_CUDA_PACKAGE = re.compile(r"cuda|cudnn|nccl|libcu|libnv|gpu", re.I)
 _PAIR = "Pair this CUDA version with a compiler that it accepts."
 _NVCC = re.compile(r"(cuda-nvcc|nvcc|cuda-compiler|cuda-toolkit|cudatoolkit-dev|cuda_\w+-|cuda(\s|$))")
 _WRITTEN_LIST = re.compile(rf"""^[^#\n]*?\b{LIST_NAME.pattern}=["']?(?:sm_)?[1-9][0-9]?\.?[0-9]""", re.I | re.M)
@@ -23,13 +26,33 @@ _OVERRIDE = re.compile(
 
 
 def check(recipe: Recipe) -> Iterator[Flaw]:
+    """What several CUDA versions have in common is one cause, and names them all."""
+    flaws = list(_flaws(recipe))
+    causes = [replace(finding, message=_CUDA_VERSION.sub("", finding.message)) for finding, _ in flaws]
+    versions: dict[Finding, set[Version]] = {}
+    for cause, (_, variant) in zip(causes, flaws, strict=True):
+        versions.setdefault(cause, set()).add((variant.cuda or ())[:2])
+    for cause, (finding, variant) in zip(causes, flaws, strict=True):
+        if len(versions[cause]) > 1:
+            names = "/".join(map(format_version, sorted(versions[cause])))
+            yield replace(finding, message=_CUDA_VERSION.sub(names, finding.message)), variant
+        else:
+            yield finding, variant
+
+
+def _flaws(recipe: Recipe) -> Iterator[tuple[Finding, Variant]]:
     builds = [build for build in recipe.built if build.variant.cuda and build.outputs]
     lists = {id(output): list(gpu_lists(output)) for build in builds for output in build.outputs}
     texts = [recipe.text, *(script.text for script in script_files(recipe))] if builds else []
     is_overridden = any(_OVERRIDE.search(text) for text in texts)
+    provided = [build.variant for build in builds if any(lists[id(output)] for output in build.outputs)]
     for build in builds:
+        others = {other.cuda for other in provided if other.is_windows == build.variant.is_windows}
         own = [one for output in build.outputs for one in lists[id(output)]]
-        findings = [*_unreached(recipe, build, own), *_without_compiler(recipe, build, lists)]
+        findings = [
+            *_unreached(recipe, build, own, is_usual=bool(others) and build.variant.cuda not in others),
+            *_without_compiler(recipe, build, lists),
+        ]
         version = build.variant.cuda or ()
         if release := toolkit((*version, 0)):
             findings += _lacking(own, release)
@@ -40,7 +63,8 @@ def check(recipe: Recipe) -> Iterator[Flaw]:
         yield from ((finding, build.variant) for finding in findings)
 
 
-def _unreached(recipe: Recipe, build: Build, lists: list[GpuList]) -> Iterator[Finding]:
+def _unreached(recipe: Recipe, build: Build, lists: list[GpuList], *, is_usual: bool) -> Iterator[Finding]:
+    """`is_usual` says that the same scripts give a list only to other CUDA versions."""
     cuda = f"CUDA {format_version(build.variant.cuda or ())}"
     traces = [trace for trace in build.traces if not trace.is_test]
     remedy = "Add a branch with this version's architectures."
@@ -58,7 +82,7 @@ def _unreached(recipe: Recipe, build: Build, lists: list[GpuList]) -> Iterator[F
     for is_whole, place in places[:1]:
         if is_whole:
             message = f"{cuda} reaches none of the architecture lists, and is left to the build's default"
-            yield place.finding(_RULE, message, remedy, Severity.WARNING)
+            yield place.finding(_RULE, message, remedy, Severity.ERROR if is_usual else Severity.WARNING)
         else:
             yield place.unchecked(_RULE, f"the script cannot be followed to an architecture list for {cuda}")
 
@@ -100,17 +124,20 @@ def _without_compiler(recipe: Recipe, build: Build, lists: dict[int, list[GpuLis
     is_meant = any(_has_nvcc(output) for other in recipe.built for output in other.outputs) or re.search(
         r"""^[^#\n]*compiler\(["']cuda""", recipe.text, re.M
     )
+    # One that requires CUDA's libraries may only link to them.
+    links = any(_CUDA_PACKAGE.search(tool.text) for output in build.outputs for tool in output.tools())
     for output in build.outputs:
-        if _has_nvcc(output) or not compiles(output):
+        is_only_builder = len(build.outputs) == 1 and lists[id(output)]
+        if _has_nvcc(output) or not (compiles(output) or is_only_builder):
             continue
         if lists[id(output)] or _turns_cuda_on(output):
             # One that only packs files compiles nothing, but misses the run requirements that the compiler exports.
             severity = Severity.ERROR if any(not trace.is_test for trace in output.traces) else Severity.WARNING
             message = f"`{output.name}` is built for CUDA without the CUDA compiler"
             yield output.place.finding(_RULE, message, remedy, severity)
-        elif nowhere and (is_meant or any(string.startswith("cuda") for string in output.build_strings)):
+        elif nowhere and (is_meant or not links or any(string.startswith("cuda") for string in output.build_strings)):
             message = f"`{output.name}` is a CUDA variant, but nothing in it requires the CUDA compiler"
-            yield output.place.finding(_RULE, message, remedy, Severity.WARNING)
+            yield output.place.finding(_RULE, message, remedy, Severity.ERROR if is_meant else Severity.WARNING)
             return
 
 

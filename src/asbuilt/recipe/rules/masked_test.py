@@ -16,6 +16,13 @@ _RUNNER = re.compile(
     re.S,
 )
 _ASSERTION = re.compile(r"python[\d.]* -c .*\b(import|assert)\b", re.S)
+# What a test section runs to prepare, look around or tidy up.
+_CHORE = re.compile(
+    r"rm|rmdir|del|mkdir|cp|copy|mv|ln|chmod|cd|pushd|popd|touch|ls|dir|cat|type|echo|printf|find|head|tail|sed|grep|env"
+    r"|printenv|which|where|command|ldd|otool|readelf|nm|objdump|nvidia-smi|nvcc|rocminfo|lscpu|free|df|du|ps|uname|sysctl"
+    r"|ulimit|p?kill|killall|taskkill|wait|sleep|git|conda|mamba|pip|sudo|yum|apt-get|source|\.|.*(stop|shutdown|clean).*",
+    re.I,
+)
 _ONLY_LOOKS = ("--version", "--help", "--collect-only", "--co", "-h", "-N")
 
 
@@ -38,4 +45,10 @@ def _test_name(call: Call, *, in_tests: bool) -> str | None:
     if match := _RUNNER.match(line):
         return match[1] if len(match[1]) < 50 else call.words[0]
     is_swallowed = in_tests and (call.masked_by or "").startswith("`||")
-    return "python -c" if is_swallowed and _ASSERTION.match(line) else None
+    if not is_swallowed or not call.words:
+        return None
+    if re.match(r"python[\d.]* -c ", line):
+        return "python -c" if _ASSERTION.match(line) else None
+    name = re.split(r"[/\\]", call.words[0])[-1]
+    is_chore = any(_CHORE.fullmatch(word) for word in (name, *call.words[2:3] * (call.words[1:2] == ("-m",))))
+    return None if is_chore or re.search(r"\b(stop|shutdown)\b", line) else name

@@ -34,10 +34,28 @@ def _judge(selection: Selection, sources: Callable[[], list[Piece]]) -> Iterator
         place = place_of(min(position, len(expression) - 1), sources(), selection.place)
         yield place.finding(_RULE, f"pytest rejects the {option} expression, and runs no test: {reason}", _GRAMMAR)
         return
+    if parsed and not _is_satisfiable(parsed):
+        message = f"the {option} expression matches no test: it both asks for a name and rules it out"
+        yield selection.place.finding(_RULE, message, "Check each `and` and `not`.")
     for term in parsed.words() if parsed else ():
         if fault := _fault(term, option):
             place = place_of(term.start, sources(), selection.place)
             yield place.finding(_RULE, *fault)
+
+
+def _demands(term: Term, outcome: bool) -> set[tuple[str, bool]]:
+    """The words that must match, or must not, for the term to have that outcome."""
+    if not term.operands:
+        return set() if term.has_arguments else {(term.word, outcome)}
+    if term.word == "not":
+        return _demands(term.operands[0], not outcome)
+    parts = [_demands(operand, outcome) for operand in term.operands]
+    return set.union(*parts) if (term.word == "and") == outcome else set.intersection(*parts)
+
+
+def _is_satisfiable(term: Term) -> bool:
+    demands = _demands(term, True)
+    return not any((word, not outcome) in demands for word, outcome in demands)
 
 
 def _fault(term: Term, option: str) -> tuple[str, str] | None:

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 
 from asbuilt.finding import Finding, Severity
 from asbuilt.recipe.model import UNKNOWN, Flaw, Output, Recipe, Script, Variant
-from asbuilt.recipe.outputs import compiles
 
 _ENTRY = re.compile(rf"[A-Za-z_{UNKNOWN}][\w{UNKNOWN}]*(=.*)?", re.S)
 _NOTHING = re.compile(r"\s*(#.*|@?rem\b.*|::.*|@?echo (on|off)|set [-+]\w+( \w+)?)?\s*", re.I)
@@ -14,24 +13,32 @@ _NOTHING = re.compile(r"\s*(#.*|@?rem\b.*|::.*|@?echo (on|off)|set [-+]\w+( \w+)
 def check(recipe: Recipe) -> Iterator[Flaw]:
     for build in recipe.built:
         for output in build.outputs:
-            yield from ((finding, build.variant) for finding in _judge(output, build.variant))
+            yield from (
+                (finding, build.variant)
+                for finding in _judge(output, build.variant, is_listed=recipe.matrix.is_complete)
+            )
 
 
-def _judge(output: Output, variant: Variant) -> Iterator[Finding]:
+def _judge(output: Output, variant: Variant, *, is_listed: bool) -> Iterator[Finding]:
     for entry in output.script_env:
         if not _ENTRY.fullmatch(entry.text):
             message = f"`{entry.text}` is neither NAME nor NAME=value, so the script does not get the variable"
             yield entry.place.finding("script-wiring", message, "Write NAME=value, with no space before the `=`.")
     if output.idle:
         message = f"`{output.name}` runs no build script: {output.idle.text}"
-        yield output.idle.place.finding("script-wiring", message, "Name the script to run, or skip the variant.")
+        # Without .ci_support, that anyone builds for Windows is a guess.
+        is_guess = not is_listed and variant.is_windows and output.idle.text.endswith(".bat")
+        severity = Severity.WARNING if is_guess else Severity.ERROR
+        yield output.idle.place.finding(
+            "script-wiring", message, "Name the script to run, or skip the variant.", severity
+        )
     for script in output.scripts:
         if script.lines or script.is_test:
             continue
         if script.language == "batch" and not variant.is_windows:
             message = f"`{output.name}` is given {script.file} on a system without cmd.exe"
             yield output.place.finding("script-wiring", message, "Choose the script by platform.")
-        elif compiles(output) and _is_empty(script):
+        elif _is_empty(script):
             message = f"the script of `{output.name}` has no commands"
             yield script.place(1).finding(
                 "script-wiring", message, "Skip the variant, if that is meant.", Severity.WARNING

@@ -14,6 +14,7 @@ from asbuilt.recipe.scripts.bash_tree import ScriptError, Simple, Test, Word
 _PERCENT = re.compile(r"%([A-Za-z_]\w+)%")
 # To these, `%NAME%` may be a format, a placeholder, or text for cmd.exe.
 _TEXT_TOOLS = ("sed", "printf", "date", "echo", "grep", "awk", "perl", "cmd", "cmd.exe", "git", "rpm", "stat")
+_FOR_WINDOWS = re.compile(r"\.(bat|cmd)\b|\bcmd\b", re.I)
 
 
 def check(recipe: Recipe) -> Iterator[Flaw]:
@@ -44,6 +45,10 @@ def _judge(keys: Collection[str], script: Script) -> Iterator[Finding]:
             yield from _command(leaf, script)
             is_text = any(word.source in _TEXT_TOOLS for word in leaf.words[:1])
             words = (*leaf.assignments, *(() if is_text else leaf.words))
+            if is_text and leaf.words[0].source in ("echo", "grep") and not _FOR_WINDOWS.search(script.text):
+                words += tuple(
+                    word for word in leaf.words if any(map(is_build_variable, _PERCENT.findall(word.source)))
+                )
         for word in words:
             yield from _percent_variables(word, own, script)
 
@@ -51,7 +56,7 @@ def _judge(keys: Collection[str], script: Script) -> Iterator[Finding]:
 def _percent_variables(word: Word, own: Collection[str], script: Script) -> Iterator[Finding]:
     for part in word.parts:
         for name in _PERCENT.findall(part.text) if part.kind == "text" and part.quote != "'" else ():
-            if name in own or is_build_variable(name) or re.fullmatch(r"[A-Z][A-Z0-9_]{3,}", name):
+            if name in own or is_build_variable(name) or re.fullmatch(r"[A-Z][A-Z0-9_]{2,}", name):
                 message = f"`%{name}%` is cmd.exe's syntax, which bash takes as plain text"
                 yield script.place(word.line).finding("shell", message, f"Write `${{{name}}}`.")
 
@@ -66,6 +71,9 @@ def _comparison(test: Test, script: Script) -> Iterator[Finding]:
         outcome = "always" if test.operator == "!=" else "never"
         message = f"the `*` in {word.source} is quoted, so it matches only a star and the test {outcome} holds"
         yield place.finding("shell", message, 'Move the star out of the quotes: "linux-"*.')
+    elif test.operator in ("==", "=", "!=") and re.fullmatch(r"[\d.]+\?[\d.?]*|[\d.]*\[[\d-]+\][\d.]*", quoted):
+        message = f"the pattern {word.source} is quoted, so it matches only those very characters"
+        yield place.finding("shell", message, "Leave the quotes out.")
     bare = "".join(part.text for part in word.parts if part.kind == "text" and not part.quote)
     if not test.operator and "=" in bare:
         yield place.finding(
@@ -79,6 +87,9 @@ def _command(command: Simple, script: Script) -> Iterator[Finding]:
         return
     if words[0] == "-":
         yield place.finding("shell", "a command starts with `-`, like an item of a YAML list", "Remove the dash.")
+    elif re.match(r"--?[A-Za-z]", words[0]) and script.stops_on_error:
+        remedy = "End the line before with a backslash, and put no space, comment or empty line after it."
+        yield place.finding("shell", f"the option `{words[0]}` is run as a command", remedy)
     elif words[0] == "[" and words[-1] != "]" and UNKNOWN not in words[-1]:
         yield place.finding("shell", "this `[` has no `]` as its last word", "Put a space before the `]`.")
     elif re.match(r"""\[\[?["$!]""", words[0]):

@@ -48,6 +48,11 @@ def _v0_syntax(recipe: Recipe) -> Iterator[Finding]:
         severity = Severity.WARNING if section == "about" else Severity.ERROR
         for match in _V0_BRACES.finditer(line):
             is_spec = re.match(r"\s*(- +)?(\w+: +)?([\w.-]+ *[<>=!]*)?$", line[: match.start()])
-            if is_spec or (not re.search(r"\bf[\"']", line) and (match[1] in known or is_build_variable(match[1]))):
+            is_data = section in ("package", "recipe", "source") or re.match(r"\s*(string|name|version):", line)
+            if (
+                is_spec
+                or is_data
+                or (not re.search(r"\bf[\"']", line) and (match[1] in known or is_build_variable(match[1])))
+            ):
                 message = f"`{match[0]}` is v0 syntax, which a v1 recipe leaves as it is"
                 yield place.finding("template", message, f"Write `${match[0]}`.", severity)

@@ -1,8 +1,10 @@
 """Follow a bash script for one variant."""
 
 import re
+import shlex
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 
 from asbuilt.recipe.folder import Folder
@@ -34,6 +36,13 @@ def _always_succeeds(command: tree.Command) -> bool:
     if re.search(r"(?<![a-z])expected", " ".join(words), re.I):
         return False
     return words[0] in _HARMLESS or words in (["exit", "0"], ["return", "0"])
+
+
+def _only_reports(branch: tree.If) -> bool:
+    """`if ! pytest; then echo failed; fi`, unless a later line is left to judge."""
+    bodies = [body for body in (branch.then, branch.otherwise) if body is not None]
+    commands = [command for body in bodies for command in (body.body if isinstance(body, tree.Group) else [body])]
+    return all(isinstance(one, tree.Simple) and not one.writes and _always_succeeds(one) for one in commands)
 
 
 class _BashWalker(Walker):
@@ -134,8 +143,11 @@ class _BashWalker(Walker):
 
     def _on_if(self, branch: tree.If) -> Answer:
         outer, self.consulted = self.deciding, set()
+        first = len(self.trace.calls)
         with self._heeded(True):
             answer = self._run(branch.condition)
+        if _only_reports(branch):
+            self.mask(first, "the `if` around it only prints")
         self.deciding = frozenset(self.consulted)
         answer = self.choose(answer, partial(self._run, branch.then), partial(self._run, branch.otherwise))
         self.deciding = outer
@@ -210,9 +222,18 @@ class _BashWalker(Walker):
             return answer
         reads, writes = (values.fields(files, self._lookup) for files in (command.reads, command.writes))
         self.masked_by = None if self._errexit or self._is_heeded else "no `set -e` is in force, and the script goes on"
-        self.record(words, command.line, reads, writes)
-        self._follow(words)
+        self.record(self._with_added_options(words), command.line, reads, writes)
+        self._follow(words, command.line)
         return values.plain_test(words[1:]) if words[0] == "test" else True if words[0] in _HARMLESS else None
+
+    def _with_added_options(self, words: Sequence[str]) -> Sequence[str]:
+        added = self.variables.get("PYTEST_ADDOPTS", ())
+        if len(added) != 1 or "pytest" not in words:
+            return words
+        try:
+            return [*words, *shlex.split(added[0].text)]
+        except ValueError:
+            return words
 
     def _call_function(self, words: Sequence[str]) -> Answer:
         body, script = self._functions[words[0]]
@@ -256,12 +277,16 @@ class _BashWalker(Walker):
             elif word == "pipefail":
                 self._pipefail = is_on
 
-    def _follow(self, words: Sequence[str]) -> None:
-        """Go into a script of the recipe that the command runs."""
+    def _follow(self, words: Sequence[str], line: int) -> None:
+        """Go into a script of the recipe that the command runs, or the text after `bash -c`."""
         is_sourced = words[0] in ("source", ".")
         operands = [word for word in words[1:] if not word.startswith("-")]
+        flags = words[1 : words.index(operands[0], 1)] if operands else []
+        is_inline = words[0] in ("bash", "sh") and any(re.fullmatch("-[a-z]*c[a-z]*", flag) for flag in flags)
         named = operands[:1] if is_sourced or words[0] in ("bash", "sh", "exec") else words[:1]
         script = self.recipe_script(named[0], "bash") if named else None
+        if is_inline:
+            script = replace(self.script, text=operands[0], lines=(self.script.place(line).line or 1,))
         if script is None:
             self._is_open |= is_sourced or words[0] == "eval"
             return

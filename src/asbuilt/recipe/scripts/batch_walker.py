@@ -99,6 +99,8 @@ class _BatchWalker(Walker):
             text = commands[0].text.strip() if commands else ""
             if _always_succeeds(statement) and (join == "||" or (join == "&" and "exit" in text.lower())):
                 self.mask(first, f"`{join} {text}` follows it")
+            elif join == "|" and re.match(r"(tee|more)\b", text, re.I):
+                self.mask(first, f"it is piped into `{text.split()[0]}`")
             self.choose(None if join == "||" else True, partial(self._run, statement), lambda: True)
 
     def _condition(self, branch: If) -> Answer:

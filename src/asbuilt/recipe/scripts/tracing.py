@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from asbuilt.recipe.expressions import parse_python
-from asbuilt.recipe.folder import Folder, language_of
+from asbuilt.recipe.folder import Folder
 from asbuilt.recipe.model import RECIPE_DIR, UNKNOWN, Output, Place, Recipe, Script, Value, Variant
 from asbuilt.recipe.scripts.bash_values import UNAME
 from asbuilt.recipe.scripts.bash_walker import walk_bash
@@ -22,8 +22,7 @@ _RUNNERS = ("subprocess.run", "subprocess.call", "subprocess.check_call", "os.sy
 def script_files(recipe: Recipe) -> list[Script]:
     """Every shell and batch file in the recipe folder."""
     names = [] if recipe.kind == "easyconfig" else recipe.folder.files
-    scripts = (recipe.folder.script(name) for name in names if language_of(name) in ("bash", "batch"))
-    return [script for script in scripts if script]
+    return recipe.folder.shell_scripts(names)
 
 
 def add_traces(recipe: Recipe) -> None:
@@ -72,10 +71,22 @@ def _trace(script: Script, environment: Mapping[str, Value], folder: Folder) -> 
         if script.language == "python":
             return _walk_python(script)
         if script.language in ("bash", "batch"):
-            return (walk_bash if script.language == "bash" else walk_batch)(script, environment, folder)
+            trace = (walk_bash if script.language == "bash" else walk_batch)(script, environment, folder)
+            trace.calls += [inner for call in trace.calls for inner in _inline_python(call)]
+            return trace
     except (RecursionError, SyntaxError):
         pass
     return Trace([script], is_whole=False)
+
+
+def _inline_python(call: Call) -> list[Call]:
+    """The test runs in `python -c CODE`."""
+    if len(call.words) < 3 or call.words[1] != "-c" or "python" not in call.words[0] or "test" not in call.words[2]:
+        return []
+    try:
+        return _walk_python(Script("python", call.words[2], call.place.file, (call.place.line or 1,))).calls
+    except SyntaxError:
+        return []
 
 
 def _walk_python(script: Script) -> Trace:
@@ -83,6 +94,10 @@ def _walk_python(script: Script) -> Trace:
 
     def observe(statement: ast.stmt, module: Module) -> None:
         for node in ast.walk(statement):
+            # numpy.test() and its like hand this to pytest.
+            if isinstance(node, ast.keyword) and node.arg == "extra_argv":
+                words = ["pytest", *_arguments(module.value(node.value))]
+                trace.calls.append(Call(tuple(words), script.place(node.lineno), False))
             if isinstance(node, ast.Call) and node.args and (name := ast.unparse(node.func)) in _RUNNERS:
                 words = ["pytest"] * (name == "pytest.main") + _arguments(module.value(node.args[0]))
                 is_checked = name.endswith("check_call") or any(word.arg == "check" for word in node.keywords)
