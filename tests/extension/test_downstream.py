@@ -104,6 +104,12 @@ def test_a_package_for_another_target(stand_in, target, rule):
     assert outcomes(report)["cmake"] == "not run"
 
 
+def test_a_waived_failure_is_not_shown_as_ok(stand_in, tmp_path):
+    (tmp_path / "asbuilt.toml").write_text('[[waive]]\nrule = "accelerator"\nreason = "known"\n')
+    report = downstream(stand_in, "sm80", config=tmp_path / "asbuilt.toml", environ={"PATH": ""})
+    assert outcomes(report)["package"] == "waived"
+
+
 @pytest.mark.parametrize("environ", [{"PATH": ""}, {"CXX": "no-such-c++"}])
 def test_a_missing_compiler_is_unchecked(stand_in, environ):
     report = downstream(stand_in, "linux", environ=environ)
@@ -117,6 +123,16 @@ def test_unshipped_build_files(stand_in):
     report = downstream(stand_in, "cpu")
     assert [finding.message.split()[4] for finding in report.findings] == ["TorchConfig.cmake,", "cpp_extension.py,"]
     assert not report.ok
+
+
+@pytest.mark.needs("g++")
+@pytest.mark.parametrize("text", ["", "raise SystemExit(0)"])
+def test_a_cpp_extension_that_gives_no_paths(stand_in, text):
+    (stand_in / "utils").mkdir()
+    (stand_in / "utils/cpp_extension.py").write_text(text)
+    report = downstream(stand_in, "cpu")
+    assert outcomes(report)["cpp_extension"] == "failed"
+    assert "defines no include_paths()" in str(report.findings)
 
 
 def test_what_is_no_pytorch(cli, tmp_path):

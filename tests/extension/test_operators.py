@@ -59,6 +59,7 @@ PIPELINE_REFUSALS = {
     f"ops.shift({IMAGE}, 0.5, ones(2, 3))": "Input buffer image is accessed at 3",
     "ops.shift(ones(0, 0).byte(), 0.5, ones(2, 2))": "Input buffer image is accessed at",
     f"ops.unchecked({IMAGE}, 0.5, ones(2, 3))": "'image' has size 3 in dimension 1, but is accessed from 1 to 3",
+    f"ops.strided({IMAGE}, 0.5, ones(2, 2))": "'image' must have stride 2 in dimension 1",
 }
 
 
@@ -93,8 +94,9 @@ def compile_c(folder, name):
 
 @pytest.fixture(scope="module")
 def outcomes(folder, build, in_torch, halide_include):
-    headers = [DATA / "kernels.h", folder / "shift.h", folder / "unchecked.h"]
-    library = build("stable", headers, "cpu", halide_include, compile_c(folder, "kernels"), "unchecked.a", "shift.a")
+    headers = [DATA / "kernels.h", folder / "shift.h", folder / "unchecked.h", folder / "strided.h"]
+    pipelines = ["unchecked.a", "strided.a", "shift.a"]
+    library = build("stable", headers, "cpu", halide_include, compile_c(folder, "kernels"), *pipelines)
     return in_torch([library], [*KERNEL_CALLS, *KERNEL_REFUSALS, *PIPELINE_CALLS, *PIPELINE_REFUSALS])
 
 

@@ -69,6 +69,9 @@ def test_the_same_bytes_on_any_machine(wrapped, tmp_path, monkeypatch):
         ("static inline int g(int *p) { return *p; }\nint f(float x[1]); int f(float y[1]);", "f(Tensor(a!) x)"),
         ("struct s { int (*g)(int); }; extern int (*hook)(void); int f(const _Bool x[1]);", "f(Tensor x)"),
         ("#if defined(_WIN32) || __has_include(<x.h>)\n#error no\n#endif\nint f(const int x[1]);", "f(Tensor x)"),
+        ("__BEGIN_DECLS\nsigned int (f)(const int x[1]);\n__END_DECLS", "f(Tensor x)"),
+        ('# 1 "k.h"\n#ident "v1"\nint name(const int x[1]);', "name_(Tensor x)"),
+        ("int f(int n __attribute__((unused)), const int x[n]) __attribute__((nonnull(2)));", "f(Tensor x)"),
         ("#define K(T) int f_##T(int n, const T x[n])\nK(float);", "f_float(Tensor x)"),
     ],
 )
@@ -92,6 +95,16 @@ def test_declarations(wrapped, header, schema):
         ("int f(const real x[1]);", "-D real=TYPE"),
         ("API int f(float x[1]);", "pass -D API="),
         ("float f(float x[1]);", "it returns `float`"),
+        (
+            "typedef float v4 __attribute__((vector_size(16))); int f(v4 x[1]);",
+            "`float with vector_size`, which PyTorch",
+        ),
+        ("int f(float __attribute__((__vector_size__(16))) x[1]);", "attribute `vector_size`"),
+        ("typedef enum {false, true} bool; int f(bool x[1]);", "`enum bool`"),
+        ("int f(float x[1]);\nint f(double x[1]);", "line 2 declares it with other types"),
+        ("static inline int f(float x[1]) { return 0; }", "cannot wrap `f`: it is static or has a body"),
+        ("typedef int kernel(float x[1]); kernel f; int g(float x[1]);", "`f`: it is not a plain function"),
+        ("int in(float x[1]); int in_(float x[1]);", "`in_` is taken"),
         ("int f(void);", "it takes no array"),
         ("__global__ void f(float x[1]);", "__global__"),
         ("template <class T> int f(T x[1]);", "cannot wrap `f`: it is not C99"),
@@ -113,6 +126,36 @@ def test_refusals_name_the_cause(wrapped, tmp_path, header, cause):
     assert (result.code, result.err.count("\n")) == (2, 1)
     assert cause in result.err
     assert not (tmp_path / "op.cpp").exists()
+
+
+WIDE_IF = "#if {}\ntypedef int64_t T;\n#else\ntypedef int32_t T;\n#endif\n".format
+
+
+@pytest.mark.parametrize(
+    ("types", "target", "element"),
+    [
+        ("typedef int bool; typedef bool T;", "cpu", "int"),
+        ("typedef float half; typedef half T;", "cpu", "float"),
+        ("typedef uint16_t half; typedef half T;", "cpu", "void"),
+        ("typedef long int64_t; typedef int64_t T;", "cpu", "std::int64_t"),
+        (WIDE_IF("defined(__LP64__)"), "cpu", "std::int64_t"),
+        (WIDE_IF("UINTPTR_MAX == 0xffffffffffffffff"), "cpu", "std::int64_t"),
+        (WIDE_IF("SIZE_MAX > UINT32_MAX"), "win-64", "std::int64_t"),
+        (WIDE_IF("LONG_MAX > INT_MAX"), "linux", "std::int64_t"),
+        (WIDE_IF("LONG_MAX > INT_MAX"), "win-64", "std::int32_t"),
+    ],
+)
+def test_the_element_is_the_one_that_a_compiler_sees(wrapped, types, target, element):
+    assert f"int f({element}*);" in wrapped(types + "int f(T x[1]);", target=target).out
+
+
+def test_a_macro_from_an_included_file_is_not_guessed(wrapped):
+    header = '#include "config.h"\n' + WIDE_IF("WIDE") + "#ifdef DEBUG\nvoid dump(void);\n#endif\nint f(T x[1]);"
+    assert "depend on `WIDE`, which config.h may define" in wrapped(header).err
+    assert "int f(std::int64_t*);" in wrapped(header, "-DWIDE").out
+    assert "int f(std::int32_t*);" in wrapped(header, "-UWIDE").out
+    assert "both -D and -U" in wrapped(header, "-DWIDE", "-UWIDE").err
+    assert schemas(wrapped(header.replace('"config.h"', "<stdint.h>"))) == ["f(Tensor(a!) x)"]
 
 
 def test_flags(wrapped):

@@ -19,6 +19,7 @@ from asbuilt.errors import InputError
 )
 @click.option("--only", metavar="KERNEL", multiple=True, help="Wrap this function, not all. May be repeated.")
 @click.option("-D", "--define", "defines", metavar="NAME[=VALUE]", multiple=True, help="Define a macro.")
+@click.option("-U", "--undefine", "undefines", metavar="NAME", multiple=True, help="No included file defines NAME.")
 @options.config
 def command(
     header: str,
@@ -27,6 +28,7 @@ def command(
     namespace: str,
     only: tuple[str, ...],
     defines: tuple[str, ...],
+    undefines: tuple[str, ...],
     config_path: str | None,
 ) -> int:
     """Generate a PyTorch operator for each kernel in a C header.
@@ -42,7 +44,7 @@ def command(
     from asbuilt.extension.generating import wrap
 
     wanted = load_config(config_path).target(target)
-    source = wrap(header, wanted, namespace=namespace, only=only, defines=defines).encode()
+    source = wrap(header, wanted, namespace=namespace, only=only, defines=defines, undefines=undefines).encode()
     if output in (None, "-"):
         # Past the text layer, which on Windows would write CRLF.
         sys.stdout.buffer.write(source)

@@ -27,7 +27,7 @@ def _load(module: str, cuda_home: str) -> dict[str, Any]:
     names["get_file_path"] = lambda _, *parts: str(folder.joinpath(*parts))
     sys.modules["torch"] = None  # type: ignore[assignment]
     for statement in ast.parse(Path(module).read_bytes(), module).body:
-        with suppress(Exception):
+        with suppress(Exception, SystemExit):
             # The flag is that of `from __future__ import annotations`.
             exec(compile(ast.Module([statement], []), module, "exec", flags=0x1000000), names)
     names.update(CUDA_HOME=cuda_home or None, ROCM_HOME=None, IS_HIP_EXTENSION=False)
@@ -43,7 +43,7 @@ def main(module: str, prefix: str, cuda_home: str, answer: str) -> None:
     names = _load(module, cuda_home)
     paths = {}
     for kind in ("include", "library"):
-        function = names[f"{kind}_paths"]
+        function = names.get(f"{kind}_paths") or sys.exit(f"error: cpp_extension.py defines no {kind}_paths()")
         takes_flag = "cuda" in inspect.signature(function).parameters
         try:
             paths[kind] = list(map(str, function(bool(cuda_home) if takes_flag else "cuda" if cuda_home else "cpu")))

@@ -4,13 +4,24 @@ import re
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from itertools import pairwise
+from itertools import pairwise, takewhile
 from typing import Any
 
 from pycparser import c_ast, c_generator, c_parser
 
 from asbuilt.errors import InputError
-from asbuilt.extension.kernels import ELEMENTS, Array, Buffer, Context, Dimension, Kernel, Parameter, Scalar, element_of
+from asbuilt.extension.kernels import (
+    ELEMENTS,
+    Array,
+    Buffer,
+    Context,
+    Dimension,
+    Element,
+    Kernel,
+    Parameter,
+    Scalar,
+    element_of,
+)
 from asbuilt.extension.statements import Statement
 from asbuilt.text import listed
 
@@ -18,7 +29,7 @@ _TYPE_WORDS = {"void", "char", "short", "int", "long", "float", "double", "signe
 _TAGS = {"struct", "union", "enum"}
 _KEYWORDS = _TYPE_WORDS | _TAGS | {"const", "volatile", "restrict", "extern", "static", "inline", "typedef", "register"}
 _STREAMS = ("cudaStream_t", "CUstream")
-_STATUSES = ("int", "int32_t", "cudaError_t", "CUresult")
+_STATUSES = ("int32_t", "cudaError_t", "CUresult")
 _NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 
 
@@ -42,34 +53,73 @@ class _Type:
 
 def kernels_in(statements: Iterable[Statement], source: str, only: Sequence[str]) -> list[Kernel]:
     typedefs: dict[str, _Type] = {}
-    functions: dict[str, Statement] = {}
+    functions: dict[str, list[Statement]] = {}
+    passed_over: list[str] = []
     for statement in statements:
         if "typedef" in statement.words:
             # One that cannot be read matters only if a kernel uses it, and is then refused by name.
             with suppress(_Refusal, RecursionError):
-                typedefs.update({node.name: _resolve(node.type, typedefs) for node in _parse(statement, typedefs)})
+                typedefs.update(_typedefs_in(statement, typedefs))
+        elif statement.is_definition or "static" in takewhile(str.isidentifier, statement.words):
+            passed_over += _function_names(statement, typedefs)
         else:
-            for name in _function_names(statement):
-                functions.setdefault(name, statement)
+            for name in _function_names(statement, typedefs):
+                functions.setdefault(name, []).append(statement)
+    if wanted := [name for name in passed_over if name not in functions and (name in only or not functions)]:
+        why = "it is static or has a body, where a kernel is only declared, and linked from another file"
+        raise InputError(source, f"cannot wrap `{wanted[0]}`: {why}")
     kernels = []
-    for name in _chosen(functions, source, only):
-        statement = functions[name]
+    for name in _chosen({name: found[0] for name, found in functions.items()}, source, only):
+        statement, *repeats = functions[name]
         try:
-            declared = [node for node in _parse(statement, typedefs) if getattr(node, "name", None) == name]
-            if not declared or not isinstance(declared[0].type, c_ast.FuncDecl):
-                raise _Refusal("it is not a plain function declaration")
-            kernels.append(_kernel(declared[0], statement.scope, typedefs))
+            kernels.append(kernel := _declared(name, statement, typedefs))
+            for repeat in repeats:
+                if _types(_declared(name, repeat, typedefs)) != _types(kernel):
+                    raise _Refusal(f"line {repeat.line} declares it with other types, and C has no overloads")
         except (_Refusal, RecursionError) as refusal:
-            why = refusal if isinstance(refusal, _Refusal) else "it is nested too deeply"
+            why = str(refusal) if isinstance(refusal, _Refusal) else "it is nested too deeply"
             hint = "; choose the kernels with --only" if len(functions) > 1 and not only else ""
             raise InputError(f"{source}:{statement.line}", f"cannot wrap `{name}`: {why}{hint}") from None
     return kernels
 
 
-def _function_names(statement: Statement) -> list[str]:
-    words, names, depth = statement.words, [], 0
-    if words[0] in ("static", "_Static_assert", "static_assert") or "=" in words[: (*words, "(").index("(")]:
+def _typedefs_in(statement: Statement, typedefs: dict[str, _Type]) -> dict[str, _Type]:
+    found = {node.name: _resolve(node.type, typedefs) for node in _parse(statement, typedefs)}
+    if statement.resized_by:
+        return {name: _Type((*known.words, f"with {statement.resized_by}")) for name, known in found.items()}
+    return {name: known for name, known in found.items() if not _stands_in(name, known)}
+
+
+def _stands_in(name: str, defined: _Type) -> bool:
+    """Whether a typedef only spells out a type that is known by name. An old header's own `bool` may be an `int`."""
+    if name in ("bool", "half"):
+        element = element_of(list(defined.words))
+        return name == "half" and (element is None or element.is_integer)
+    return name in ELEMENTS or name in _STREAMS
+
+
+def _declared(name: str, statement: Statement, typedefs: dict[str, _Type]) -> Kernel:
+    if statement.resized_by:
+        raise _Refusal(f"it has the attribute `{statement.resized_by}`, which PyTorch has no dtype for")
+    declared = [node for node in _parse(statement, typedefs) if getattr(node, "name", None) == name]
+    if not declared or not isinstance(declared[0].type, c_ast.FuncDecl):
+        raise _Refusal("it is not a plain function declaration")
+    return _kernel(declared[0], statement.scope, typedefs)
+
+
+def _types(kernel: Kernel) -> list[tuple[type, Element | None]]:
+    return [(type(p), p.element if isinstance(p, Scalar | Array) else None) for p in kernel.parameters]
+
+
+def _function_names(statement: Statement, typedefs: dict[str, _Type]) -> list[str]:
+    # Brackets around the name keep a macro of that name from being expanded.
+    words = re.sub(r"\( (\w+) \) (?=\()", r"\1 ", " ".join(statement.words)).split()
+    if words[0] in ("_Static_assert", "static_assert") or "=" in words[: (*words, "(").index("(")]:
         return []
+    first, *rest = [word for word in words if word != "extern"] or [""]
+    if first in typedefs and typedefs[first].layers[:1] == ("()",) and "(" not in rest:
+        return [word for before, word in pairwise((",", *rest)) if before == "," and word.isidentifier()]
+    names, depth = [], 0
     for word, following, after in zip(words, words[1:], (*words[2:], ""), strict=False):
         depth += (word in ("(", "[", "{")) - (word in (")", "]", "}"))
         if not depth and following == "(" and after != "*" and word.isidentifier() and word not in _KEYWORDS:
@@ -121,9 +171,7 @@ def _resolve(node: Any, typedefs: dict[str, _Type]) -> _Type:
     if isinstance(node, c_ast.TypeDecl):
         inner = node.type
         if isinstance(inner, c_ast.IdentifierType):
-            name = " ".join(inner.names)
-            base = typedefs[name] if name in typedefs and name not in (*ELEMENTS, *_STREAMS) else None
-            base = base or _Type(tuple(inner.names))
+            base = typedefs.get(" ".join(inner.names)) or _Type(tuple(inner.names))
         else:
             base = _Type((type(inner).__name__.lower(), inner.name or node.declname or ""))
         return replace(base, is_const=base.is_const or "const" in node.quals)
@@ -134,7 +182,8 @@ def _resolve(node: Any, typedefs: dict[str, _Type]) -> _Type:
 
 def _kernel(node: Any, scope: tuple[str, ...], typedefs: dict[str, _Type]) -> Kernel:
     returned = _resolve(node.type.type, typedefs)
-    if returned.layers or (returned.name not in ("void", *_STATUSES) and returned.words[0] != "enum"):
+    is_int = returned.words[0] == "enum" or element_of(list(returned.words)) == ELEMENTS["int"]
+    if returned.layers or not (is_int or returned.name in ("void", *_STATUSES)):
         spelled = returned.name + " *" * len(returned.layers)
         raise _Refusal(f"it returns `{spelled}`, where a kernel returns an int status or void")
     parameters: list[Parameter] = []
@@ -192,7 +241,7 @@ def _parameter(name: str, declared: _Type, earlier: list[Parameter]) -> Paramete
 def _why_no_dtype(declared: _Type) -> str:
     if declared.name == "char":
         return "whose sign depends on the CPU; use int8_t or uint8_t"
-    if declared.words[0] in _KEYWORDS:
+    if declared.words[0] in _KEYWORDS or declared.words[0] in ELEMENTS:
         return "which PyTorch has no dtype for"
     return f"which is not defined, as #include is not followed; define it with -D {declared.name}=TYPE"
 

@@ -1,7 +1,7 @@
 """Say why a step failed, and whether the package or this machine is to blame."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -22,6 +22,7 @@ _DEPENDENCY = re.compile(
 )
 _ABSENT_PATH = re.compile(r'Imported target "([^"]+)" includes non-existent path\s+"([^"]+)"')
 _INCLUDED = re.compile(r'(?m)^# 1 "(.*/(?:ATen/core|c10/core|torch/csrc)/[^"]*)" 1')
+_READ_THE_LOG = "Run again with --keep DIR, and read the step's whole log there."
 
 
 def blame_machine(log: Path, lacks_dependencies: bool) -> None:
@@ -66,17 +67,23 @@ def explain(log: Path) -> Finding:
         remedy = "Ship that folder, or give the path relative to the CMake file."
         return Finding("cmake-path", Severity.ERROR, message, found=path, remedy=remedy)
     cause = explain_file(log, failed=True)
+    ending = _output(text.splitlines())[-10:]
     if cause is None:
-        return Finding("unknown", Severity.ERROR, "the step failed", details=tuple(text.splitlines()[-10:]))
-    lines = [line.text for line in cause.context if line.text.strip() and not line.text.startswith("$ ")]
-    finding = replace(cause.to_finding(""), files=(), line=None, details=tuple(line[:400] for line in lines))
+        return Finding("unknown", Severity.ERROR, "the step failed", remedy=_READ_THE_LOG, details=ending)
+    lines = _output(line.text for line in cause.context)
+    finding = replace(cause.to_finding(""), files=(), line=None, details=lines)
+    if finding.rule == "unknown":
+        return replace(finding, remedy=_READ_THE_LOG, details=lines or ending)
     header = _MISSING_HEADER.search(text)
     if header and _TORCH_HEADER.match(header[1]):
         remedy = "Ship this header, or correct the include paths that the package hands out."
         return replace(finding, remedy=remedy, details=(cause.text,))
-    if finding.rule == "unknown":
-        return replace(finding, remedy="Run again with --keep DIR, and read the step's whole log there.")
     return finding
+
+
+def _output(lines: Iterable[str]) -> tuple[str, ...]:
+    """Without the commands, which `run` also logs."""
+    return tuple(line[:400] for line in lines if line.strip() and not line.startswith("$ "))
 
 
 def foreign_headers(preprocessed: Sequence[Path], torch: Installation) -> Finding | None:

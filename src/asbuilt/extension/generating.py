@@ -9,7 +9,7 @@ from string import ascii_lowercase
 from asbuilt.errors import AsbuiltError, InputError
 from asbuilt.extension.declarations import kernels_in
 from asbuilt.extension.kernels import Array, Buffer, Context, Element, Kernel, Parameter, Scalar
-from asbuilt.extension.statements import statements
+from asbuilt.extension.statements import read_header
 from asbuilt.target import Target
 from asbuilt.text import decode
 
@@ -17,7 +17,10 @@ DATA = Path(__file__).with_name("data")
 DEFAULT_NAMESPACE = "kernels"
 
 _LARGEST_HEADER = 4 << 20
-_RESERVED_NAMESPACES = ("aten", "prim", "prims", "c10d", "quantized", "_", "load_library")
+# Each has the header preprocessed once more.
+_MOST_DOUBTS = 32
+_OPS_ATTRIBUTES = ("load_library", "loaded_libraries", "import_module", "higher_order")
+_RESERVED_NAMESPACES = ("aten", "prim", "prims", "c10d", "quantized", "_", *_OPS_ATTRIBUTES)
 _SCHEMA_KEYWORDS = (*keyword.kwlist, "NoneType", "Ellipsis")
 _CXX_KEYWORDS = re.compile(
     "and|catch|class|concept|delete|explicit|export|friend|mutable|namespace|new|not|operator|or|private|protected|"
@@ -32,12 +35,13 @@ def wrap(
     namespace: str = DEFAULT_NAMESPACE,
     only: Sequence[str] = (),
     defines: Sequence[str] = (),
+    undefines: Sequence[str] = (),
 ) -> str:
     """Return the source, with LF line ends. The keywords are the command's flags. Raises AsbuiltError."""
     target = Target.parse(target) if isinstance(target, str) else target
-    _check_flags(target, namespace, defines)
+    _check_flags(target, namespace, defines, undefines)
     path = Path(header)
-    kernels = kernels_in(statements(_read(path), str(path), target, defines), str(path), only)
+    kernels = _kernels(path, target, only, defines, undefines)
     is_cuda = target.accelerator == "cuda"
     for kernel in kernels:
         if is_cuda and kernel.is_pipeline and not kernel.has_context:
@@ -45,13 +49,36 @@ def wrap(
             raise InputError(path, f"cannot wrap `{kernel.name}`: {why}")
         if _CXX_KEYWORDS.fullmatch(kernel.name):
             raise InputError(path, f"cannot wrap `{kernel.name}`: its name is a keyword of C++")
+        if (name := _operator_name(kernel)) != kernel.name and any(other.name == name for other in kernels):
+            raise InputError(path, f"cannot wrap `{kernel.name}`: the name is reserved, and `{name}` is taken")
     parts = [*_preamble(kernels, path, target), "namespace {\nnamespace asbuilt {"]
     parts += [_operator(kernel, namespace, is_cuda) for kernel in kernels]
     parts += ["}  // namespace asbuilt\n}  // namespace", _registration(kernels, namespace)]
     return "\n\n".join(parts) + "\n"
 
 
-def _check_flags(target: Target, namespace: str, defines: Sequence[str]) -> None:
+def _kernels(
+    path: Path, target: Target, only: Sequence[str], defines: Sequence[str], undefines: Sequence[str]
+) -> list[Kernel]:
+    """A guess at a macro that decides a kernel's types would have the operator hand it the wrong memory."""
+    text, source = _read(path), str(path)
+    header = read_header(text, source, target, defines)
+    kernels = kernels_in(header.statements, source, only)
+    names = [kernel.name for kernel in kernels]
+    for macro in [macro for macro in header.doubts if macro not in undefines][:_MOST_DOUBTS]:
+        try:
+            others = kernels_in(read_header(text, source, target, [*defines, macro]).statements, source, names)
+        except InputError:
+            continue
+        if changed := [other.name for other in others if other not in kernels]:
+            why = (
+                f"its types depend on `{macro}`, which {header.doubts[macro]} may define, and #include is not followed"
+            )
+            raise InputError(path, f"cannot wrap `{changed[0]}`: {why}; pass -D {macro} or -U {macro}")
+    return kernels
+
+
+def _check_flags(target: Target, namespace: str, defines: Sequence[str], undefines: Sequence[str]) -> None:
     if target.accelerator == "rocm":
         raise AsbuiltError("operators for `rocm` are not supported, only for `cpu` and `cuda`")
     if not re.fullmatch(r"[A-Za-z_]\w*", namespace, re.ASCII) or namespace in _SCHEMA_KEYWORDS + _RESERVED_NAMESPACES:
@@ -59,6 +86,8 @@ def _check_flags(target: Target, namespace: str, defines: Sequence[str]) -> None
     for define in defines:
         if not re.fullmatch(r"[A-Za-z_]\w*(\([\w, .]*\))?(=.*)?", define, re.ASCII):
             raise AsbuiltError(f"-D: `{define}` is not NAME or NAME=VALUE")
+        if (name := define.partition("=")[0]) in undefines:
+            raise AsbuiltError(f"`{name}` is given to both -D and -U")
 
 
 def _read(path: Path) -> str:
@@ -120,7 +149,8 @@ def _arguments(kernel: Kernel) -> dict[Parameter, str]:
 
 
 def _operator_name(kernel: Kernel) -> str:
-    return kernel.name + "_" * (kernel.name in _SCHEMA_KEYWORDS)
+    # `torch.ops.kernels.name` is the namespace's own name.
+    return kernel.name + "_" * (kernel.name in (*_SCHEMA_KEYWORDS, "name"))
 
 
 def _schema_type(element: Element) -> str:

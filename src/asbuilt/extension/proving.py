@@ -30,6 +30,7 @@ STEPS = ("package", "toolchain", "cmake", "cpp_extension", "audit", "call")
 _MISLEADING = ("TORCH_INSTALL_PREFIX", "Torch_DIR", "Torch_ROOT", "Caffe2_DIR", "Caffe2_ROOT", "TORCH_CUDA_ARCH_LIST")
 _LOADER_RULES = ("missing-library", "undefined-symbol", "stub-library", "corrupt")
 _OUTCOMES = {Severity.ERROR: "failed", Severity.WARNING: "warning", Severity.UNCHECKED: "unchecked"}
+_WORST_FIRST = (*_OUTCOMES.values(), "waived", "ok")
 
 
 @dataclass
@@ -134,8 +135,8 @@ class _Trial:
                 step.summary = self._audit(job, libraries)
             with self._step("call") as step:
                 step.summary = self._call(job, libraries)
-        elif all(finding.severity is Severity.UNCHECKED for finding in self.findings):
-            self.findings = [replace(finding, asked=bool(self._target)) for finding in self.findings]
+        elif not any(finding.severity is Severity.ERROR for finding in self.findings):
+            self.findings = [f if f.waived else replace(f, asked=bool(self._target)) for f in self.findings]
 
     @contextmanager
     def _step(self, name: str, *, asked: bool = False) -> Iterator[Step]:
@@ -155,8 +156,8 @@ class _Trial:
         for finding in self._excuse(findings):
             if not any((known.rule, known.message) == (finding.rule, finding.message) for known in self.findings):
                 self.findings.append(finding)
-            outcomes = (self._current.outcome, _OUTCOMES.get(finding.severity))
-            self._current.outcome = next((word for word in _OUTCOMES.values() if word in outcomes), "ok")
+            outcome = "waived" if finding.waived else _OUTCOMES.get(finding.severity, "ok")
+            self._current.outcome = min(self._current.outcome, outcome, key=_WORST_FIRST.index)
 
     def _unchecked(self, lack: Unavailable, *, asked: bool = False) -> None:
         self._add(Finding("downstream", Severity.UNCHECKED, str(lack), remedy=lack.remedy, asked=asked))

@@ -5,6 +5,7 @@ import halide as hl
 TARGETS = {
     "shift": "host",
     "deep::unchecked": "host-no_asserts-no_runtime-c_plus_plus_name_mangling",
+    "strided": "host-no_asserts-no_runtime",
     "shift_cuda": "host-cuda-cuda_capability_80-user_context",
 }
 
@@ -14,6 +15,8 @@ for name, target in TARGETS.items():
     stem = name.rpartition(":")[2]
     result = hl.Func("result" if stem == "shift" else f"{stem}_result")
     result[x, y] = image[x + 1, y] * gain
+    if name == "strided":
+        image.dim(0).set_stride(2)
     if "cuda" in target:
         result.gpu_tile(x, y, xi, yi, 2, 2)
     files = {hl.OutputFileType.c_header: f"{stem}.h", hl.OutputFileType.static_library: f"{stem}.a"}

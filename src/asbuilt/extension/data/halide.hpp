@@ -216,6 +216,12 @@ class Pipeline : public Call {
                                          std::to_string(rank - 1 - inner) + ", but is accessed from " +
                                          std::to_string(first) + " to " + std::to_string(end - 1));
         }
+        // A stride that the pipeline leaves open comes back as that of the region alone, so never larger.
+        if (needed[index][inner].stride > shapes_[index][inner].stride) {
+          refuse(views_[index].name, "must have stride " + std::to_string(needed[index][inner].stride) +
+                                         " in dimension " + std::to_string(rank - 1 - inner) +
+                                         ", which it has not as a contiguous tensor");
+        }
       }
     }
   }
