@@ -41,6 +41,8 @@ class DeviceCode:
     rocm: Version | None = None
     # Bare PTX comes from compilers other than nvcc, so its version tells of the driver it needs, not of a toolkit.
     bare_ptx_isa: Version | None = None
+    # Stored bytes by architecture (sm_90a, compute_90, gfx90a), loadable and embedded together.
+    sizes: Mapping[str, int] = field(default_factory=dict)
 
     @property
     def fatbins(self) -> tuple[Fatbin, ...]:

@@ -36,6 +36,8 @@ class Found:
     fatbin: Fatbin | None
     toolkit: Version | None = None
     ptx_isa: Version | None = None
+    # The architecture and stored bytes of each image whose size is known.
+    sizes: tuple[tuple[str, int], ...] = ()
 
 
 @dataclass(frozen=True)
@@ -79,7 +81,13 @@ def read_container(source: Source, start: int, *, sample: bool) -> Found:
     sass = tuple(image.arch for image in images if image.kind == _CUBIN)
     ptx = tuple(image.arch for image in images if image.kind == _PTX)
     isa = max((image.version for image in images if image.kind == _PTX), default=None)
-    return Found(start, end, Fatbin(sass, ptx, has_kernels=has_kernels), toolkit, isa)
+    sizes = tuple((_name(image.kind, image.arch), image.stored_size) for image in images)
+    return Found(start, end, Fatbin(sass, ptx, has_kernels=has_kernels), toolkit, isa, sizes)
+
+
+@cache
+def _name(kind: int, arch: CudaArch) -> str:
+    return arch.ptx_name if kind == _PTX else arch.sass_name
 
 
 def _read_entry(source: Source, position: int, end: int) -> _Image | None:
@@ -151,7 +159,8 @@ def read_bare_ptx(source: Source, signature_at: int) -> Found | None:
     if not has_kernel:
         return Found(signature_at, end, None)
     arch = CudaArch(int(header[3]), header[4].decode())
-    return Found(signature_at, end, Fatbin(ptx=(arch,)), ptx_isa=(int(header[1]), int(header[2])))
+    sizes = ((_name(_PTX, arch), end - start - header.start()),)
+    return Found(signature_at, end, Fatbin(ptx=(arch,)), ptx_isa=(int(header[1]), int(header[2])), sizes=sizes)
 
 
 def likeliest_toolkits(found: list[Found]) -> tuple[Version, ...]:

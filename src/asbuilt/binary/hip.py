@@ -3,6 +3,7 @@
 import re
 import struct
 import zlib
+from collections import Counter
 
 import zstandard
 
@@ -26,7 +27,8 @@ def read_bundle(source: Source, start: int) -> Found:
     table = _read_table(source.read(start, _TABLE_SIZE))
     if table is None or start + table[1] > source.size:
         return Found(start, start + 1, None)
-    return Found(start, start + table[1], Fatbin(hip=table[0]))
+    sizes, length = table
+    return Found(start, start + length, Fatbin(hip=tuple(sizes)), sizes=tuple(sizes.items()))
 
 
 def read_compressed_bundle(source: Source, start: int) -> Found:
@@ -46,16 +48,21 @@ def read_compressed_bundle(source: Source, start: int) -> Found:
     except (zlib.error, zstandard.ZstdError):
         return broken
     table = _read_table(plain)
-    return Found(start, start + length, Fatbin(hip=table[0])) if table else broken
+    if table is None:
+        return broken
+    # The images are compressed together, so each target gets its share of the whole.
+    sizes, total = table[0], sum(table[0].values())
+    shares = tuple((target, length * size // total) for target, size in sizes.items() if version > 1)
+    return Found(start, start + length, Fatbin(hip=tuple(sizes)), sizes=shares)
 
 
-def _read_table(data: bytes) -> tuple[tuple[str, ...], int] | None:
-    """Return a plain bundle's GPU targets and its length."""
+def _read_table(data: bytes) -> tuple[Counter[str], int] | None:
+    """Return a plain bundle's bytes by GPU target, and its length."""
     position = len(BUNDLE_SIGNATURE) + 8
     count = int.from_bytes(data[position - 8 : position], "little")
     if not data.startswith(BUNDLE_SIGNATURE) or not 0 < count <= _TABLE_SIZE // _ENTRY.size:
         return None
-    targets: dict[str, None] = {}
+    targets: Counter[str] = Counter()
     length = 0
     for _ in range(count):
         if position + _ENTRY.size > len(data):
@@ -67,8 +74,8 @@ def _read_table(data: bytes) -> tuple[tuple[str, ...], int] | None:
         length = max(length, position, offset + size)
         target = _TARGET.search(data[position - name_length : position])
         if target and size:
-            targets[target[1].decode()] = None
-    return tuple(targets), length
+            targets[target[1].decode()] += size
+    return targets, length
 
 
 def code_object_target(code_object: bytes) -> str | None:

@@ -58,7 +58,7 @@ def read_binary(source: Source, path: str) -> Binary | None:
     bare = Binary(path, source.size, name, kind)
     try:
         if name in ("cubin", "hsaco"):
-            return replace(bare, device=_code_object(source.read(0, _LARGEST_DEVICE_FILE_READ), name))
+            return replace(bare, device=_code_object(source.read(0, _LARGEST_DEVICE_FILE_READ), name, source.size))
         if kind is Kind.DEVICE:
             return _with_contents(Layout(bare), scan(source))
         # pefile and macholib are slow to import, and most audits need neither.
@@ -69,14 +69,14 @@ def read_binary(source: Source, path: str) -> Binary | None:
         return replace(bare, damage=str(damage))
 
 
-def _code_object(data: bytes, name: str) -> DeviceCode:
+def _code_object(data: bytes, name: str, size: int) -> DeviceCode:
     if len(data) < 64:
         raise Damaged("it ends inside the ELF header")
     if name == "hsaco":
         target = hip.code_object_target(data)
-        return DeviceCode((Fatbin(hip=(target,)),) if target else ())
-    toolkit = fatbin.cubin_toolkit(data)
-    return DeviceCode((Fatbin(sass=(fatbin.cubin_arch(data),)),), cuda=(toolkit,) if toolkit else ())
+        return DeviceCode((Fatbin(hip=(target,)),), sizes={target: size}) if target else DeviceCode()
+    arch, toolkit = fatbin.cubin_arch(data), fatbin.cubin_toolkit(data)
+    return DeviceCode((Fatbin(sass=(arch,)),), cuda=(toolkit,) if toolkit else (), sizes={arch.sass_name: size})
 
 
 def _with_contents(layout: Layout, contents: Scan) -> Binary:
@@ -92,6 +92,7 @@ def _with_contents(layout: Layout, contents: Scan) -> Binary:
         cuda=fatbin.likeliest_toolkits(registered) or fatbin.likeliest_toolkits(embedded),
         rocm=contents.rocm,
         bare_ptx_isa=max((found.ptx_isa for found in contents.bare_ptx if found.ptx_isa), default=None),
+        sizes=_sizes(containers + contents.bare_ptx + contents.bundles),
     )
     return replace(
         layout.binary,
@@ -123,6 +124,14 @@ def _require_whole_sections(layout: Layout, contents: Scan) -> None:
 
 def _inside(offset: int, sections: tuple[range, ...]) -> bool:
     return any(offset in section for section in sections)
+
+
+def _sizes(found: list[Found]) -> dict[str, int]:
+    sizes: dict[str, int] = {}
+    for item in found:
+        for name, size in item.sizes:
+            sizes[name] = sizes.get(name, 0) + size
+    return sizes
 
 
 def _fatbins(found: list[Found]) -> tuple[Fatbin, ...]:
