@@ -21,7 +21,7 @@ COMMANDS = (
     *("expect", "triage", "history"),
 )
 
-# Scripts may pass it to any command. None keeps results between runs, so there is nothing for it to turn off.
+# Scripts may pass it to any command. Those that keep results between runs have a --no-cache of their own.
 _NO_CACHE = click.Option(["--no-cache"], is_flag=True, expose_value=False, hidden=True)
 _COULD_NOT_RUN, _INTERRUPTED, _BROKEN_PIPE = 2, 130, 141
 
@@ -40,7 +40,7 @@ class _Commands(click.Group):
         if cmd_name not in COMMANDS:
             return None
         command: click.Command = import_module(f"{__name__}.{cmd_name}").command
-        if _NO_CACHE not in command.params:
+        if not any("--no-cache" in parameter.opts for parameter in command.params):
             command.params.append(_NO_CACHE)
         return command
 

@@ -1,5 +1,6 @@
 """`asbuilt build`."""
 
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -12,6 +13,7 @@ if TYPE_CHECKING:
     from asbuilt.config import Config
     from asbuilt.finding import Report
     from asbuilt.guard.building import Build, Recipe
+    from asbuilt.report.terminal import Terminal
 
 
 @click.command("build", context_settings=guard_options.TAKES_A_COMMAND)
@@ -40,6 +42,7 @@ if TYPE_CHECKING:
 @options.python
 @options.config
 @options.output_format
+@options.report
 @options.strict
 @options.verbose
 def command(
@@ -74,10 +77,7 @@ def command(
     reports, signal = _run(builds)
     not_run = [build.name for build in builds[len(reports) :]]
     whole = records.combined(reports, not_run) if is_all else reports[0]
-    if output_format == "text":
-        _render(reports, not_run if is_all else None, verbose)
-    else:
-        output.print_report(whole, output_format)
+    output.print_report(whole, output_format, text=partial(_render, reports, not_run if is_all else None, verbose))
     return 128 + signal if signal else whole.exit_code
 
 
@@ -129,11 +129,9 @@ def _run(builds: "list[Build]") -> "tuple[list[Report], int | None]":
     return reports, None
 
 
-def _render(reports: "list[Report]", not_run: list[str] | None, verbose: bool) -> None:
+def _render(reports: "list[Report]", not_run: list[str] | None, verbose: bool, terminal: "Terminal") -> None:
     from asbuilt.report.build import render_build, render_summary
-    from asbuilt.report.terminal import Terminal
 
-    terminal = Terminal()
     for report in reports:
         terminal.line()
         render_build(report, terminal, verbose=verbose)

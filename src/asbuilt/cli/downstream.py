@@ -1,5 +1,6 @@
 """`asbuilt downstream`."""
 
+from functools import partial
 from typing import Any
 
 import click
@@ -14,6 +15,7 @@ from asbuilt.cli import options, output
 @click.option("--keep", metavar="DIR", help="Work in this new folder, and leave the sources, logs and results there.")
 @options.config
 @options.output_format
+@options.report
 @options.strict
 @options.verbose
 def command(path: str, config_path: str | None, output_format: str, verbose: bool, **flags: Any) -> int:
@@ -30,14 +32,10 @@ def command(path: str, config_path: str | None, output_format: str, verbose: boo
     from asbuilt.config import load_config
     from asbuilt.extension import downstream
     from asbuilt.report.downstream import render
-    from asbuilt.report.terminal import Terminal
 
     config = load_config(config_path)
     console = Console(stderr=True)
     console.quiet = not console.is_terminal
     with console.status("starting") as status:
         report = downstream(path, config=config, on_step=status.update, **flags)
-    if output_format != "text":
-        return output.print_report(report, output_format, verbose=verbose)
-    render(report, Terminal(), verbose=verbose)
-    return report.exit_code
+    return output.print_report(report, output_format, text=partial(render, report, verbose=verbose))

@@ -1,6 +1,7 @@
 """`asbuilt explain`."""
 
 import sys
+from functools import partial
 
 import click
 
@@ -15,6 +16,7 @@ from asbuilt.cli import guard_options, options, output
 @guard_options.rules
 @options.config
 @options.output_format
+@options.report
 @options.strict
 @options.verbose
 def command(
@@ -35,6 +37,7 @@ def command(
     """
     from asbuilt.api.explaining import explain
     from asbuilt.config import load_config
+    from asbuilt.report.explanation import render
 
     if log is None and sys.stdin.isatty():
         raise click.UsageError("Name a log, or pipe one in.")
@@ -48,10 +51,4 @@ def command(
         rules=rules,
         strict=strict,
     )
-    if output_format == "json":
-        return output.print_report(report, output_format)
-    from asbuilt.report import explanation
-    from asbuilt.report.terminal import Terminal
-
-    explanation.render(report, Terminal(), verbose=verbose)
-    return report.exit_code
+    return output.print_report(report, output_format, text=partial(render, report, verbose=verbose))

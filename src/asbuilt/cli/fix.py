@@ -1,5 +1,6 @@
 """`asbuilt fix`."""
 
+from functools import partial
 from typing import Any
 
 import click
@@ -18,6 +19,7 @@ from asbuilt.cli import options, output
 @options.sysroot
 @options.config
 @options.output_format
+@options.report
 @options.strict
 @options.verbose
 def command(
@@ -30,15 +32,9 @@ def command(
     """
     from asbuilt.api.fixing import fix
     from asbuilt.config import load_config
+    from asbuilt.report.changes import render
 
     config = load_config(config_path)
     with output.progress_bar() as progress:
         report = fix(path, destination, config=config, progress=progress, **flags)
-    if output_format == "text":
-        from asbuilt.report import changes
-        from asbuilt.report.terminal import Terminal
-
-        changes.render(report.extra, Terminal())
-        if flags["dry_run"]:
-            return 0
-    return output.print_report(report, output_format, verbose=verbose)
+    return output.print_report(report, output_format, text=partial(render, report, verbose=verbose))

@@ -12,7 +12,7 @@ _MOST_ROWS = 20
 @click.option("--history", "history_path", metavar="FILE", help="The file that `triage --record` wrote.")
 @click.option("--branch", metavar="NAME", help="The branch whose failures to trace, in place of main.")
 @options.config
-@options.output_format
+@options.text_or_json
 @options.verbose
 def command(
     test: str, history_path: str | None, branch: str | None, config_path: str | None, output_format: str, verbose: bool

@@ -9,7 +9,7 @@ from asbuilt.cli import options, output
 @click.argument("path")
 @options.with_
 @options.python
-@options.output_format
+@options.text_or_json
 @options.verbose
 def command(path: str, with_: tuple[str, ...], python: str | None, output_format: str, verbose: bool) -> int:
     """Show what is in a package, without judging it.

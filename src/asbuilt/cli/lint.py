@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 @click.option("--expectations", is_flag=True, help="Print the pytest skip list as [[expect]] entries.")
 @options.config
 @options.output_format
+@options.report
 @options.strict
 @options.verbose
 def command(
@@ -35,6 +36,8 @@ def command(
     """
     if variants and expectations:
         raise click.UsageError("--variants and --expectations cannot be used together")
+    if (variants or expectations) and (output_format not in ("text", "json") or output.files_asked_for()):
+        raise click.UsageError("--variants and --expectations print a list as text or JSON, and no report.")
     if variants:
         return _print_variants(path, output_format, strict)
     if expectations:

@@ -1,6 +1,14 @@
 """The flags that several commands share."""
 
+from collections.abc import Callable
+from functools import wraps
+from typing import Any
+
 import click
+
+from asbuilt.cli import output
+
+FORMATS = ("text", "json", "markdown", "github", "sarif", "html")
 
 target = click.option(
     "-t", "--target", metavar="TARGET", help="What the build should be, such as linux-x86_64-cuda12.6-sm80-mkl."
@@ -9,6 +17,14 @@ config = click.option(
     "--config", "config_path", metavar="FILE", help="Use this in place of the nearest asbuilt.toml or pyproject.toml."
 )
 output_format = click.option(
+    "--format",
+    "output_format",
+    type=click.Choice(FORMATS, case_sensitive=False),
+    default="text",
+    help="What to print. `github` is annotations for GitHub Actions.",
+)
+# For the commands that have no findings.
+text_or_json = click.option(
     "--format", "output_format", type=click.Choice(["text", "json"], case_sensitive=False), default="text"
 )
 strict = click.option("--strict", is_flag=True, help="Fail on warnings, and on anything unchecked.")
@@ -24,3 +40,20 @@ python = click.option(
     "--python", metavar="PATH", help="The interpreter or environment to look in, in place of the active one."
 )
 sysroot = click.option("--sysroot", metavar="DIR", help="The system to resolve an installed folder's libraries in.")
+
+
+def report(command: Callable[..., int]) -> Callable[..., int]:
+    """Add --report. The command takes no argument for it, since `output.print_report` writes the files."""
+
+    @wraps(command)
+    def with_report_files(report_files: tuple[str, ...], **arguments: Any) -> int:
+        output.ask_for_files(report_files, arguments.values())
+        return command(**arguments)
+
+    return click.option(
+        "--report",
+        "report_files",
+        metavar="FILE",
+        multiple=True,
+        help="Also write the report to a .json, .md, .sarif, .html or .txt file. May be repeated.",
+    )(with_report_files)

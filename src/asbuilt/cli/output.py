@@ -1,32 +1,80 @@
 """Print results on standard output, and progress on a terminal's standard error."""
 
+import io
 import json
 import sys
 import threading
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
+import click
+
 if TYPE_CHECKING:
+    from pathlib import Path
+
     from asbuilt.finding import Report
     from asbuilt.package import Progress
+    from asbuilt.report.terminal import Terminal
 
 _QUIET_SECONDS = 0.5
+_FILES = "asbuilt.report_files"
 
 
 def print_json(data: Mapping[str, Any]) -> None:
     print(json.dumps(data, indent=2))
 
 
-def print_report(report: "Report", output_format: str, *, verbose: bool = False) -> int:
-    """Return the exit code."""
-    if output_format == "json":
-        print_json(report.to_json())
-    else:
-        from asbuilt.report import text
-        from asbuilt.report.terminal import Terminal
+def ask_for_files(names: Sequence[str], other_arguments: Iterable[object]) -> None:
+    if names:
+        from asbuilt.cli.report_files import formats_of
 
-        text.render(report, Terminal(), verbose=verbose)
+        click.get_current_context().meta[_FILES] = formats_of(names, other_arguments)
+
+
+def files_asked_for() -> "Mapping[Path, str]":
+    """The files of --report, each with its format."""
+    files: Mapping[Path, str] = click.get_current_context().meta.get(_FILES, {})
+    return files
+
+
+def wants_html(output_format: str) -> bool:
+    return "html" in (output_format, *files_asked_for().values())
+
+
+def print_report(
+    report: "Report", output_format: str, *, verbose: bool = False, text: "Callable[[Terminal], None] | None" = None
+) -> int:
+    """Print the report, write the files of --report, and return the exit code. `text` is a command's own text form."""
+    command = click.get_current_context().command.name or ""
+
+    def show(file: io.StringIO | None) -> None:
+        from asbuilt.report.terminal import Terminal
+        from asbuilt.report.text import render
+
+        terminal = Terminal(file)
+        text(terminal) if text else render(report, terminal, verbose=verbose)
+
+    def rendered(name: str) -> str:
+        from asbuilt.report import formats
+
+        if name != "text":
+            return formats.render(report, name, command)
+        show(file := io.StringIO())
+        return file.getvalue()
+
+    # A closed pipe must not cost the files, nor a full disk the printed report.
+    try:
+        if output_format == "text":
+            show(None)
+        else:
+            # As bytes, since a redirected stream on Windows is not UTF-8.
+            click.echo(rendered(output_format).encode(), nl=False)
+    finally:
+        for path, name in files_asked_for().items():
+            from asbuilt.cli.report_files import write
+
+            write(path, rendered(name))
     return report.exit_code
 
 

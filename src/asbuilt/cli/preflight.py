@@ -1,6 +1,7 @@
 """`asbuilt preflight`."""
 
 import os
+from functools import partial
 from pathlib import Path
 
 import click
@@ -23,6 +24,7 @@ from asbuilt.cli import guard_options, options, output
 @options.python
 @options.config
 @options.output_format
+@options.report
 @options.strict
 @options.verbose
 def command(
@@ -47,7 +49,6 @@ def command(
     from asbuilt.guard.secrets import Secrets
     from asbuilt.guard.toolchain import Toolchain
     from asbuilt.report.build import render_preflight
-    from asbuilt.report.terminal import Terminal
 
     config = load_config(config_path)
     name, wanted = guard_options.named_target(target, conda, config)
@@ -55,7 +56,4 @@ def command(
     words = command_words(config.build.command or "", {**os.environ, **target_variables(name, wanted)})
     plan = Plan(toolchain, guard_options.project_folder(config), words, build_folders)
     report = Secrets(os.environ).report(preflight(plan, config, strict=strict))
-    if output_format != "text":
-        return output.print_report(report, output_format)
-    render_preflight(report, Terminal(), verbose=verbose)
-    return report.exit_code
+    return output.print_report(report, output_format, text=partial(render_preflight, report, verbose=verbose))

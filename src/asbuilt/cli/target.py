@@ -8,7 +8,7 @@ from asbuilt.cli import options, output
 @click.command("target")
 @click.argument("text")
 @options.config
-@options.output_format
+@options.text_or_json
 def command(text: str, config_path: str | None, output_format: str) -> None:
     """Print the canonical form of a target.
 

@@ -1,5 +1,6 @@
 """`asbuilt triage`."""
 
+from functools import partial
 from typing import Any
 
 import click
@@ -23,9 +24,8 @@ from asbuilt.cli import options, output
 @click.option("--ignore-current", metavar="REPORT", help="Waive exactly the failures in this earlier JSON report.")
 @click.option("--force", metavar="REASON", help="Pass whatever is found, with the reason on record.")
 @options.config
-@click.option(
-    "--format", "output_format", type=click.Choice(["text", "json", "markdown"], case_sensitive=False), default="text"
-)
+@options.output_format
+@options.report
 @click.option("--strict", is_flag=True, help="Fail on flaky tests, and on what is broken on the base, too.")
 @options.verbose
 def command(results: tuple[str, ...], config_path: str | None, output_format: str, verbose: bool, **flags: Any) -> int:
@@ -37,16 +37,7 @@ def command(results: tuple[str, ...], config_path: str | None, output_format: st
     """
     from asbuilt.api.triaging import triage
     from asbuilt.config import load_config
+    from asbuilt.report.triage import render
 
     report = triage(results, config=load_config(config_path), **flags)
-    if output_format == "json":
-        return output.print_report(report, output_format)
-    from asbuilt.report import triage as renderer
-    from asbuilt.report.terminal import Terminal
-
-    if output_format == "markdown":
-        # As bytes, since a redirected stream on Windows is not UTF-8.
-        click.echo(renderer.as_markdown(report).encode(), nl=False)
-    else:
-        renderer.render(report, Terminal(), verbose=verbose)
-    return report.exit_code
+    return output.print_report(report, output_format, text=partial(render, report, verbose=verbose))

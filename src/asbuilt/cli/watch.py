@@ -1,6 +1,7 @@
 """`asbuilt watch`."""
 
 import os
+from functools import partial
 from pathlib import Path
 
 import click
@@ -18,6 +19,7 @@ from asbuilt.cli import guard_options, options, output
 @guard_options.rules
 @options.config
 @options.output_format
+@options.report
 @options.strict
 def command(
     words: tuple[str, ...],
@@ -42,7 +44,6 @@ def command(
     from asbuilt.guard.commands import pip_hides_output
     from asbuilt.guard.watching import PIP_HIDES_OUTPUT, watch
     from asbuilt.report.build import render_watch
-    from asbuilt.report.terminal import Terminal
 
     config, own = load_config(config_path), guard_options.own_rules(rules)
     wanted = guard_options.given_target(guard_options.or_sole_target(target, conda, config), conda, config)
@@ -50,8 +51,5 @@ def command(
         # Now, and not only hours later.
         click.echo(f"asbuilt: {PIP_HIDES_OUTPUT}", err=True)
     report = replace(watch(words, wanted, log, keep_going=keep_going, timeout=timeout, rules=own), strict=strict)
-    if output_format == "text":
-        render_watch(report, Terminal())
-    else:
-        output.print_report(report, output_format)
+    output.print_report(report, output_format, text=partial(render_watch, report))
     return 128 + report.extra["signal"] if report.extra["signal"] else report.exit_code

@@ -7,6 +7,7 @@ from rich.text import Text
 
 from asbuilt.finding import Finding, Report
 from asbuilt.report import cause
+from asbuilt.report.overview import status_of
 from asbuilt.report.terminal import Terminal, plain
 from asbuilt.report.text import render_finding, verdict
 from asbuilt.text import plural
@@ -75,7 +76,7 @@ def render_summary(reports: Sequence[Report], not_run: Sequence[str], terminal: 
         took = duration(sum(step["seconds"] or 0 for step in steps))
         failed = next((step["name"] for step in steps if step["outcome"] == "failed"), None)
         rule = next((finding.rule for finding in report.findings if finding.blocks(strict=report.strict)), None)
-        word = "failed" if rule else "ok" if verdict(report).plain.startswith("ok") else "unchecked"
+        word = target_outcome(report.to_json())
         why = f"{failed or 'audit'}: {rule}" if rule else report.extra["target"]
         terminal.line(_outcome(word), f"{report.extra['name']:<{width}}{took:>13}  {why}")
     for name in not_run:
@@ -84,10 +85,17 @@ def render_summary(reports: Sequence[Report], not_run: Sequence[str], terminal: 
     terminal.line()
     if failures:
         terminal.line(plain("failed", "bold red"), f": {failures} of {total}")
-    elif all(verdict(report).plain.startswith("ok") for report in reports):
+    elif all(status_of(report) == "passed" for report in reports):
         terminal.line(plain("ok", "bold green"), f": {total}")
     else:
         terminal.line(plain("no errors", "bold yellow"), f": {total}, not all of it checked")
+
+
+def target_outcome(build: Mapping[str, Any]) -> str:
+    """One word for a build's report, as JSON."""
+    if not build["ok"]:
+        return "failed"
+    return "unchecked" if any(finding["severity"] == "unchecked" for finding in build["findings"]) else "ok"
 
 
 def _outcome(word: str) -> Text:

@@ -1,14 +1,13 @@
-"""What `fix` changed, or would."""
+"""What `fix` changed, or would, and the audit of the result."""
 
-from collections.abc import Mapping
-from typing import Any
-
+from asbuilt.finding import Report
+from asbuilt.report import text
 from asbuilt.report.terminal import Terminal, plain
 from asbuilt.text import plural
 
 
-def render(outcome: Mapping[str, Any], terminal: Terminal) -> None:
-    changed = 0
+def render(report: Report, terminal: Terminal, *, verbose: bool = False) -> None:
+    outcome, changed = report.extra, 0
     for change in outcome["changes"]:
         changed += bool(change["removed"] or change["cleared_exec_stack"])
         terminal.line(plain(change["file"], "bold"))
@@ -25,3 +24,4 @@ def render(outcome: Mapping[str, Any], terminal: Terminal) -> None:
         return
     terminal.line(f"{plural(changed, 'file')} changed; the result is {outcome['output']}")
     terminal.line()
+    text.render(report, terminal, verbose=verbose)

@@ -16,7 +16,10 @@ def plain(text: str, style: str = "") -> Text:
 
 class Terminal:
     def __init__(self, file: IO[str] | None = None) -> None:
-        self.console = Console(file=file, highlight=False, markup=False, emoji=False)
+        # FORCE_COLOR is about the screen, and not about a report in a file.
+        self.console = Console(
+            file=file, force_terminal=False if file else None, highlight=False, markup=False, emoji=False
+        )
 
     def line(self, *parts: Text | str) -> None:
         self.console.print(Text.assemble(*(plain(p) if isinstance(p, str) else p for p in parts)), soft_wrap=True)

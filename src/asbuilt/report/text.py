@@ -1,19 +1,25 @@
 """A report for people: each subject with its findings, then the verdict."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Sequence
 
 from rich.text import Text
 
 from asbuilt.finding import Finding, Report, Severity, Subject
+from asbuilt.report.overview import status_of, tally
 from asbuilt.report.terminal import Terminal, plain
-from asbuilt.text import listed, plural
+from asbuilt.text import listed
 
 _STYLES = {
     Severity.ERROR: "bold red",
     Severity.WARNING: "bold yellow",
     Severity.UNCHECKED: "bold magenta",
     Severity.NOTE: "cyan",
+}
+_VERDICTS = {
+    "failed": ("failed", "bold red"),
+    "unchecked": ("no errors", "bold yellow"),
+    "passed": ("ok", "bold green"),
 }
 _MOST_FILES = 3
 _MOST_DETAIL_CHARACTERS = 2000
@@ -92,14 +98,5 @@ def _first_details(details: Sequence[str]) -> list[str]:
 
 
 def verdict(report: Report) -> Text:
-    counts = Counter(finding.severity for finding in report.findings)
-    parts = [plural(counts[s], s.value) for s in (Severity.ERROR, Severity.WARNING) if counts[s]]
-    if counts[Severity.UNCHECKED]:
-        parts.append(f"{counts[Severity.UNCHECKED]:,} unchecked")
-    if waived := sum(bool(finding.waived) for finding in report.findings):
-        parts.append(f"{waived:,} waived")
-    if report.ok:
-        word = plain("no errors", "bold yellow") if counts[Severity.UNCHECKED] else plain("ok", "bold green")
-        return Text.assemble(word, f": {', '.join(parts)}" if parts else "")
-    why = "" if counts[Severity.ERROR] else " (--strict)" if report.strict else " (the target names it)"
-    return Text.assemble(plain("failed", "bold red"), f": {', '.join(parts)}{why}")
+    counts = tally(report)
+    return Text.assemble(plain(*_VERDICTS[status_of(report)]), f": {counts}" if counts else "")

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from asbuilt.finding import Report
 from asbuilt.report import markdown
+from asbuilt.report.overview import Overview, Table, sentence, status_of
 from asbuilt.report.terminal import Terminal, plain
 from asbuilt.report.text import render_finding
 from asbuilt.text import plural
@@ -36,12 +37,20 @@ def render(report: Report, terminal: Terminal, *, verbose: bool = False) -> None
     terminal.line(plain(_word(report), style), f": {report.extra['summary']}")
 
 
+def overview(report: Report) -> Overview:
+    jobs = report.extra["jobs"]
+    counts = _counts(report.extra["counts"]) + (f" in {len(jobs):,} jobs" if len(jobs) > 1 else "")
+    rows = [(job["name"], _counts(job["counts"])) for job in jobs]
+    return Overview(
+        "unchecked" if report.extra["forced"] else status_of(report),
+        f"{sentence(_word(report))}: {report.extra['summary']}",
+        [f"{sentence(fact)}." for fact in (counts, *_facts(report))],
+        [Table("Jobs", ("job", "tests"), rows, subject_column=0)] if len(jobs) > 1 else [],
+    )
+
+
 def as_markdown(report: Report) -> str:
-    jobs = len(report.extra["jobs"])
-    counts = _counts(report.extra["counts"]) + (f" in {jobs:,} jobs" if jobs > 1 else "")
-    facts = " ".join(f"{fact[0].upper()}{fact[1:]}." for fact in (counts, *_facts(report)))
-    word = _word(report)
-    return markdown.render(report, headline=f"{word[0].upper()}{word[1:]}: {report.extra['summary']}", facts=[facts])
+    return markdown.render(report, overview(report))
 
 
 def _word(report: Report) -> str:

@@ -1,0 +1,16 @@
+"""One report in each format for programs and pages."""
+
+import json
+from importlib import import_module
+
+from asbuilt.finding import Report
+
+
+def render(report: Report, output_format: str, command: str) -> str:
+    """Each format but JSON is the `render` of the module of its name."""
+    if output_format == "json":
+        return json.dumps(report.to_json(), indent=2) + "\n"
+    from asbuilt.report.overviews import overview
+
+    text: str = import_module(f"{__package__}.{output_format}").render(report, overview(report, command))
+    return text

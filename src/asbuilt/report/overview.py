@@ -1,0 +1,74 @@
+"""What a report says beside its findings, in a form that Markdown, GitHub, SARIF and HTML can all show."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from asbuilt.finding import Finding, Report, Severity
+from asbuilt.text import plural
+
+Status = Literal["failed", "unchecked", "passed"]
+
+
+@dataclass(frozen=True)
+class Table:
+    title: str
+    columns: Sequence[str]
+    rows: Sequence[Sequence[str]]
+    # The first column holds a word such as "ok", "failed" or "not run".
+    has_outcomes: bool = False
+    # The column that holds names of subjects.
+    subject_column: int | None = None
+
+
+@dataclass(frozen=True)
+class Overview:
+    status: Status
+    headline: str
+    facts: Sequence[str] = ()
+    tables: Sequence[Table] = ()
+    # Numbered lines of a log, with ">" before the cause.
+    excerpt: Sequence[str] = ()
+    command: str = ""
+
+
+def status_of(report: Report) -> Status:
+    if not report.ok:
+        return "failed"
+    return "unchecked" if any(finding.severity is Severity.UNCHECKED for finding in report.findings) else "passed"
+
+
+def tally(report: Report) -> str:
+    """Such as "1 error, 2 unchecked", and why a run without errors failed."""
+    counts = Counter(finding.severity for finding in report.findings)
+    parts = [plural(counts[one], one.value) for one in (Severity.ERROR, Severity.WARNING) if counts[one]]
+    if counts[Severity.UNCHECKED]:
+        parts.append(f"{counts[Severity.UNCHECKED]:,} unchecked")
+    if waived := sum(bool(finding.waived) for finding in report.findings):
+        parts.append(f"{waived:,} waived")
+    if report.ok or counts[Severity.ERROR]:
+        return ", ".join(parts)
+    return ", ".join(parts) + (" (--strict)" if report.strict else " (the target names it)")
+
+
+def plain_overview(report: Report) -> Overview:
+    status, counts = status_of(report), tally(report)
+    word = {"failed": "Failed", "unchecked": "No errors", "passed": "Passed"}[status]
+    return Overview(status, f"{word}: {counts}" if counts else word)
+
+
+def by_urgency(report: Report) -> list[Finding]:
+    """What blocks comes first, so that a format with little room loses the least."""
+    return sorted(report.findings, key=lambda one: (not one.blocks(strict=report.strict), one.severity.rank))
+
+
+def evidence(finding: Finding) -> list[str]:
+    lines = [f"{label}: {value}" for label, value in (("wanted", finding.wanted), ("found", finding.found)) if value]
+    lines += [f"in {file}:{finding.line}" if finding.line else f"in {file}" for file in finding.files[:3]]
+    lines += finding.details
+    return lines + [f"in {file}" for file in finding.files[3:]]
+
+
+def sentence(text: str) -> str:
+    return text[:1].upper() + text[1:]
