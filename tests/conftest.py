@@ -47,3 +47,12 @@ def cli(capsys, tmp_path, monkeypatch):
         return Outcome(code, *capsys.readouterr())
 
     return call
+
+
+@pytest.fixture(autouse=True)
+def own_cache(tmp_path_factory, monkeypatch):
+    """No test reads or fills the user's cache, or sees the user's modules."""
+    folder = tmp_path_factory.mktemp("cache")
+    monkeypatch.setenv("ASBUILT_CACHE_DIR", str(folder))
+    monkeypatch.delenv("MODULEPATH", raising=False)
+    return folder

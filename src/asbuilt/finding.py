@@ -59,6 +59,8 @@ RULE_IDS = {
         "test-masked",
     ),
 }
+# The audit rules that compare a build with a target. The others ask whether it is whole and loads.
+TARGET_RULES = ("platform", "accelerator", "gpu-arch", "cuda-version", "driver", "blas", "feature", "os-floor")
 
 
 class Severity(str, Enum):

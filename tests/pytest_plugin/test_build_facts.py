@@ -5,6 +5,7 @@ import os
 import shutil
 import subprocess
 import time
+import zlib
 
 import pytest
 
@@ -110,7 +111,12 @@ def test_a_new_asbuilt_reads_again(site, readings, monkeypatch):
 
 @pytest.mark.parametrize(
     "damage",
-    [lambda data: b"", lambda data: data[:99], lambda data: b"[]", lambda data: data.replace(b'"mkl"', b'"blis"')],
+    [
+        lambda data: b"",
+        lambda data: data[:99],
+        lambda data: b"[]",
+        lambda data: data[:32] + zlib.compress(zlib.decompress(data[32:]).replace(b"mkl", b"blis")),
+    ],
 )
 def test_a_damaged_entry_is_rebuilt(site, readings, tmp_path, damage):
     site.install("libmkl_rt.so.2")

@@ -2,21 +2,29 @@
 
 import os
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from pathlib import Path
+from functools import partial
+from typing import Any
 
-from asbuilt.api import baseline, sharing
-from asbuilt.api.conda_build import conda_package
-from asbuilt.api.inputs import Companion, Group, PathLike, as_list, open_companions, open_group, open_groups
+from asbuilt.api import sharing
+from asbuilt.api.cache import cache_folder
+from asbuilt.api.inputs import PathLike, as_list
+from asbuilt.api.jobs import Job, Outcome, Request
+from asbuilt.api.reading import depends_on_machine
+from asbuilt.api.stack.planning import plan
+from asbuilt.api.stack.reconciling import reconcile
+from asbuilt.api.stack.running import run_jobs
+from asbuilt.api.stack.summary import summarise
 from asbuilt.api.waivers import Waivers
-from asbuilt.checks import RULES, Case, run_rules
+from asbuilt.checks import RULES
+from asbuilt.checks.loader.system import own_library_path
 from asbuilt.config import Config
-from asbuilt.errors import InputError
 from asbuilt.finding import Finding, Report, Severity, Subject
-from asbuilt.package import Progress, Workers
-from asbuilt.package.environment import environment_at
+from asbuilt.package import Progress
 from asbuilt.target import Target
+
+_MOST_MAPS_OF_A_STACK = 20
 
 
 def audit(
@@ -30,93 +38,89 @@ def audit(
     sysroot: PathLike | None = None,
     config: Config | PathLike | None = None,
     strict: bool = False,
+    stack: bool = False,
+    modules: PathLike | Sequence[PathLike] = (),
+    jobs: int | None = None,
+    scheduler: str | None = None,
+    cache: bool = False,
+    maps: bool = False,
     progress: Progress | None = None,
 ) -> Report:
-    """Audit packages, given by path or by installed name; with none, the active environment.
+    """Audit packages or whole stacks, given by path or by installed name; with none, the active environment.
 
-    The keywords are the command's flags, except that `conda` picks only the package and not the target.
-    No configuration is read unless `config` names one.
+    The keywords are the command's flags, except that `conda` picks only the package and not the target, and that
+    `maps` adds the library maps that the HTML page draws. No configuration is read unless `config` names one, and no
+    cache is used unless `cache` is true.
     Raises AsbuiltError where the command would exit with 2.
     """
     settings = Config.of(config)
     asked = None if target is None else settings.target(target)
     waivers = Waivers(settings, RULES)
-    audited: list[tuple[Subject, Target, list[Finding]]] = []
-    with Workers(progress) as workers:
-        companions = open_companions(as_list(with_), python, workers)
-        old = None if base is None else open_group(base, python, workers)
-        old_case = Case.at(old.site(companions, sysroot), old.packages[0]) if old else None
-        for group in _groups(as_list(paths), conda, python, workers):
-            audited += _audit_group(group, asked, old_case, companions, sysroot)
-    subjects: list[Subject] = []
+    planned = plan(as_list(paths), asked, is_stack=stack, modules=as_list(modules))
+    folder = cache_folder() if cache else None
+    request = Request(asked, as_list(with_), base, conda, python, sysroot, own_library_path(), folder)
+    run = partial(run_jobs, cores=jobs, scheduler=scheduler, progress=progress)
+    found = run(replace(request, maps=maps and not planned.is_stack), planned.jobs)
+    outcomes = reconcile(planned.jobs, found, asked)
+
+    names = _subject_names(outcomes)
+    subjects, findings = _waived(outcomes, names, waivers)
+    findings += [*_about_the_stack(outcomes, request), *waivers.unused()]
+    findings += [Finding("target", Severity.NOTE, note, str(asked)) for note in (asked.notes if asked else ())]
+    report = Report(tuple(subjects), tuple(findings), strict)
+    extra: dict[str, Any] = {}
+    if planned.is_stack:
+        extra["stack"] = {"target": str(asked or ""), **summarise(report, outcomes, names)}
+    if maps:
+        mapped = outcomes
+        if planned.is_stack:
+            mapped = _read_for_maps(outcomes, extra["stack"], partial(run, request=replace(request, maps=True)))
+        pairs = (pair for job, outcome in mapped.items() for pair in zip(names[job], outcome.judged, strict=False))
+        extra["maps"] = {name: one.library_map for name, one in pairs if one.library_map}
+    return replace(report, extra=extra)
+
+
+def _subject_names(outcomes: Mapping[Job, Outcome]) -> dict[Job, list[str]]:
+    """Builds of one release for several platforms share a name, and findings refer to their subject by it."""
+    counts = Counter(one.subject.name for outcome in outcomes.values() for one in outcome.judged)
+    return {
+        job: [
+            s.name if counts[s.name] == 1 else f"{s.name} ({s.path})" for s in (one.subject for one in outcome.judged)
+        ]
+        for job, outcome in outcomes.items()
+    }
+
+
+def _waived(
+    outcomes: Mapping[Job, Outcome], names: Mapping[Job, list[str]], waivers: Waivers
+) -> tuple[list[Subject], list[Finding]]:
+    subjects, findings = [], []
+    for job, outcome in outcomes.items():
+        for name, one in zip(names[job], outcome.judged, strict=True):
+            subjects.append(replace(one.subject, name=name))
+            excused = sorted(waivers.apply(one.findings, one.subject.name, one.target), key=lambda f: f.severity.rank)
+            findings += [replace(finding, subject=name) for finding in excused]
+    return subjects, findings
+
+
+def _about_the_stack(outcomes: Mapping[Job, Outcome], request: Request) -> list[Finding]:
     findings: list[Finding] = []
-    labels = Counter(subject.name for subject, _, _ in audited)
-    for subject, held_to, found in audited:
-        # Builds of one release for several platforms share a name, and findings refer to their subject by it.
-        unique = subject.name if labels[subject.name] == 1 else f"{subject.name} ({subject.path})"
-        subjects.append(replace(subject, name=unique))
-        excused = sorted(waivers.apply(found, subject.name, held_to), key=lambda finding: finding.severity.rank)
-        findings += [replace(finding, subject=unique) for finding in excused]
-    notes = [Finding("target", Severity.NOTE, note, str(asked)) for note in (asked.notes if asked else ())]
-    return Report(tuple(subjects), (*findings, *waivers.unused(), *notes), strict)
+    if request.asked and any(job.shares_target for job in outcomes):
+        # An environment's own subject, and an install that was not read, bear the whole target.
+        shares = [one.target for outcome in outcomes.values() for one in outcome.judged if one.subject.found]
+        findings += sharing.unclaimed(shares, request.asked, "the stack", "stack")
+    if any(job.is_in_tree for job in outcomes):
+        by_modules = "as each module sets it" if any(job.library_path for job in outcomes) else ""
+        path = ", then ".join(filter(None, (by_modules, ":".join(request.library_path))))
+        note = depends_on_machine(os.fspath(request.sysroot or ""), path or "not set")
+        findings.append(replace(note, subject="the stack"))
+    return findings
 
 
-def _groups(names: list[PathLike], conda: bool, python: PathLike | None, workers: Workers) -> Iterator[Group]:
-    for name in names:
-        yield from open_groups(name, python, workers)
-    if not names and conda:
-        package = conda_package(os.environ, workers)
-        yield Group((package,), environment_at(Path(os.environ["PREFIX"])))
-    elif not names:
-        yield from open_groups(None, python, workers)
-
-
-def _audit_group(
-    group: Group, asked: Target | None, base: Case | None, companions: list[Companion], sysroot: PathLike | None
-) -> Iterator[tuple[Subject, Target, list[Finding]]]:
-    site = group.site(companions, sysroot)
-    cases, compared = [], []
-    for package in group.packages:
-        case = Case.at(site, package, asked)
-        if base and (not group.is_whole_environment or package.key == base.package.key):
-            case = replace(case, asked=baseline.target_of(base, case, asked))
-            compared.append(case)
-        elif asked and group.is_whole_environment:
-            case = replace(case, asked=sharing.share_of(case, asked))
-        cases.append(case)
-    if base and not compared:
-        raise InputError(base.package.source, "the environment has no package of its name to compare it with")
-    for case in cases:
-        findings, source = run_rules(case), None if case.is_asked else "its own claims"
-        if base and case in compared:
-            findings, source = list(baseline.compared(findings, case, base, asked)), f"as {base.package.label} was"
-        if not group.is_whole_environment:
-            findings += _machine_note([case], case.package.label)
-        built = str(case.evidence.as_target())
-        yield (
-            Subject(case.package.label, str(case.target), source, built, str(case.package.source)),
-            case.target,
-            findings,
-        )
-    if group.is_whole_environment and group.home:
-        name, whole = str(group.home.prefix), asked or Target()
-        findings = [*sharing.unclaimed(cases, whole, name), *_machine_note(cases, name)]
-        findings += [Finding("corrupt", Severity.UNCHECKED, e.cause, name, (e.path,)) for e in group.home.unreadable]
-        yield Subject(name, str(whole), path=name), whole, findings
-
-
-def _machine_note(cases: list[Case], subject: str) -> list[Finding]:
-    system = cases[0].site.system
-    roots = [(case, trial.root) for case in cases for trial in case.loading.trials if trial.root.binary.linkage.needed]
-    roots = [(case, root) for case, root in roots if root.binary.os == "linux"]
-    if system is None or not roots:
-        return []
-    if not any(case.loading.suppliers.sees_system(root) for case, root in roots):
-        where = f"the sysroot {system.sysroot}" if system.sysroot else "this machine"
-        message = f"{where} has no glibc for {roots[0][1].binary.arches[0]}, so the usual system libraries were assumed"
-        remedy = "Pass the root of such a system with --sysroot."
-        return [Finding("missing-library", Severity.UNCHECKED, message, subject, remedy=remedy)]
-    whose = f"the library cache of {system.sysroot}" if system.sysroot else "this machine's library cache"
-    library_path = ":".join(system.library_path) or "not set"
-    message = f"this result depends on {whose} and on LD_LIBRARY_PATH ({library_path})"
-    return [Finding("missing-library", Severity.NOTE, message, subject)]
+def _read_for_maps(
+    outcomes: Mapping[Job, Outcome], stack: Mapping[str, Any], run: Callable[..., list[Outcome]]
+) -> dict[Job, Outcome]:
+    """Maps are large and are not cached, so a stack gets them for its first failures only."""
+    failed = {row["name"] for row in stack["installs"][: min(stack["counts"]["failed"], _MOST_MAPS_OF_A_STACK)]}
+    jobs = [job for job, outcome in outcomes.items() if job.name in failed and not outcome.error]
+    return dict(zip(jobs, run(jobs=jobs), strict=True)) if jobs else {}

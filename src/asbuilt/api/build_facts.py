@@ -1,11 +1,9 @@
 """What a package that this interpreter would import was built with, kept between runs."""
 
-import hashlib
 import json
 import os
 import platform
 import sys
-import time
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field, replace
@@ -13,9 +11,9 @@ from importlib import metadata, util
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import asbuilt
+from asbuilt.api.cache import Cache, Footprint, cache_folder
 from asbuilt.errors import InputError
-from asbuilt.finding import Finding, Severity
+from asbuilt.finding import TARGET_RULES, Finding, Severity
 from asbuilt.target import BLAS_NAMES, FEATURES, Condition, CudaArch, Target, normal_arch
 
 if TYPE_CHECKING:
@@ -23,8 +21,6 @@ if TYPE_CHECKING:
     from asbuilt.checks import Case
     from asbuilt.package import Workers
 
-# The rules that compare a build with a target. The others ask whether it loads, which the tests will show.
-TARGET_RULES = ("platform", "accelerator", "gpu-arch", "cuda-version", "driver", "blas", "feature", "os-floor")
 _ACCELERATORS = ("cpu", "cuda", "rocm")
 _SYSTEMS = {"linux": "linux", "darwin": "macos", "win32": "windows"}
 
@@ -82,16 +78,15 @@ def build_facts(name: str, asked: Target | None = None, *, use_cache: bool = Tru
     """`name` is a distribution, an importable name, or a path with a slash in it. Nothing of it is imported."""
     record, folder = _locate(name)
     # The same name means another build in another environment, or with other libraries in reach.
-    question = [asbuilt.__version__, sys.prefix, name, str(record), str(folder), str(asked or "")]
+    question = [sys.prefix, name, str(record), str(folder), str(asked or "")]
     if library_path := os.environ.get("LD_LIBRARY_PATH"):
         question += map(os.path.abspath, library_path.split(":"))
-    entry = _cache_entry(question) if use_cache else None
-    if entry and (facts := _recall(entry)):
-        return facts
-    started = time.time_ns()
-    facts, paths = _read(name, record, folder, asked)
-    if entry:
-        _remember(entry, facts, sorted({*paths, *_own_files()}), started)
+    cache = Cache(place, "builds") if use_cache and (place := cache_folder()) else None
+    if cache and (kept := cache.recall(question)):
+        return BuildFacts.from_json(json.loads(kept))
+    facts, footprint = _read(name, record, folder, asked)
+    if cache and footprint:
+        cache.remember(question, json.dumps(facts.to_json()).encode(), footprint)
     return facts
 
 
@@ -138,8 +133,11 @@ def _open(name: str, home: Path | None, folder: Path | None, workers: "Workers")
     raise InputError(name, f"no package of that name is installed for {sys.executable}")
 
 
-def _read(name: str, home: Path | None, folder: Path | None, asked: Target | None) -> tuple[BuildFacts, list[str]]:
+def _read(
+    name: str, home: Path | None, folder: Path | None, asked: Target | None
+) -> tuple[BuildFacts, Footprint | None]:
     """The facts, and every path whose change could change them."""
+    from asbuilt.api.cache.sources import footprint_of
     from asbuilt.checks import Case, run_rules
     from asbuilt.package import Workers
 
@@ -155,7 +153,7 @@ def _read(name: str, home: Path | None, folder: Path | None, asked: Target | Non
         tuple(f.message for f in run_rules(case, ["declared-version"]) if f.severity is Severity.ERROR),
         tuple(_against(asked, case, unknown) if asked else ()),
     )
-    return facts, [os.fspath(path) for path in _sources(group, case)]
+    return facts, footprint_of(group, (), case.site)
 
 
 def _against(asked: Target, case: "Case", unknown: Mapping[str, str]) -> Iterator[Finding]:
@@ -201,75 +199,3 @@ def _why_hidden(case: "Case") -> str | None:
     if unseen := case.evidence.unseen:
         return f"the answer may lie in {unseen[0]}, which was not found"
     return case.why_unseen
-
-
-def _sources(group: "Group", case: "Case") -> Iterator[str | Path]:
-    from asbuilt.package import Form
-    from asbuilt.package.contents import is_worth_reading
-
-    package = case.package
-    yield from (package.source, "/etc/ld.so.cache")
-    # Every place where the loader model looked, whether or not a library was there.
-    yield from case.site.paths_tried
-    if package.root:
-        names = (*filter(is_worth_reading, package.contents.files), *package.contents.absent)
-        yield from (os.path.join(package.root, name) for name in names)
-    if package.form is Form.FOLDER:
-        yield from (folder for folder, _, _ in os.walk(package.source) if "__pycache__" not in folder)
-    elif package.source.is_dir():
-        yield from package.source.iterdir()
-    if group.home:
-        yield from (*group.home.site_folders, group.home.prefix / "conda-meta")
-
-
-def _own_files() -> Iterator[str]:
-    """Between releases, asbuilt changes and its version does not."""
-    yield __file__
-    for part in ("binary", "package", "checks", "target"):
-        files = Path(asbuilt.__file__).with_name(part).rglob("*.*")
-        yield from (str(path) for path in files if "__pycache__" not in path.parts)
-
-
-def _cache_entry(question: list[str]) -> Path | None:
-    base = os.environ.get("XDG_CACHE_HOME") or os.environ.get("LOCALAPPDATA") or os.path.expanduser("~/.cache")
-    folder = os.environ.get("ASBUILT_CACHE_DIR") or (os.path.isabs(base) and os.path.join(base, "asbuilt"))
-    return Path(folder, "builds", _digest(question) + ".json") if folder else None
-
-
-def _digest(data: object) -> str:
-    return hashlib.sha256(json.dumps(data, sort_keys=True).encode()).hexdigest()
-
-
-def _stamp(path: str) -> tuple[int, ...]:
-    """The change time comes first. Unlike the modification time, no installer can set it back."""
-    try:
-        status = os.stat(path)
-    except (OSError, ValueError):
-        return (0,)
-    return status.st_ctime_ns, status.st_mtime_ns, status.st_size, status.st_ino
-
-
-def _recall(entry: Path) -> BuildFacts | None:
-    # One seal covers the facts and the files, so damage to the entry looks like a change to a file.
-    with suppress(OSError, ValueError, LookupError, TypeError, RecursionError):
-        kept = json.loads(entry.read_bytes())
-        if kept["seal"] == _digest([entry.name, kept["facts"], list(map(_stamp, kept["paths"]))]):
-            return BuildFacts.from_json(kept["facts"])
-    return None
-
-
-def _remember(entry: Path, facts: BuildFacts, paths: list[str], started: int) -> None:
-    stamps = list(map(_stamp, paths))
-    # A file that changed during the reading, or within a tick of the file system's clock, may have been read stale.
-    newest = max(stamp[0] for stamp in stamps)
-    if newest + (20_000_000 if newest % 10**9 else 2 * 10**9) >= started:
-        return
-    data = facts.to_json()
-    draft = entry.with_suffix(f".{os.getpid()}")
-    with suppress(OSError):
-        entry.parent.mkdir(parents=True, exist_ok=True)
-        try:
-            draft.write_text(json.dumps({"seal": _digest([entry.name, data, stamps]), "facts": data, "paths": paths}))
-            draft.replace(entry)
-        finally:
-            draft.unlink(missing_ok=True)

@@ -8,15 +8,15 @@ from pathlib import Path
 
 from asbuilt.checks.loader import Site, System, lay_out
 from asbuilt.errors import InputError
-from asbuilt.package import Package, Workers, open_package
+from asbuilt.package import Package, Workers, disk, open_package
 from asbuilt.package.environment import Environment, active_environment, enclosing_environment, environment_at
 from asbuilt.package.opening import ARCHIVE_SUFFIXES, NothingToRead
+from asbuilt.package.stack import PACKAGE_SUFFIXES
 
 PathLike = str | os.PathLike[str]
 Companion = Package | Environment
 
 _DISTRIBUTION_NAME = re.compile(r"[A-Za-z0-9_][\w.-]*")
-_PACKAGE_SUFFIXES = (".whl", ".conda", ".tar.bz2")
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,9 @@ class Group:
         return self.packages[0].root is not None
 
     def site(self, companions: Sequence[Companion] = (), sysroot: PathLike | None = None) -> Site:
-        system = System.read(Path(sysroot) if sysroot else None)
+        return self.site_in(System.read(Path(sysroot) if sysroot else None), companions)
+
+    def site_in(self, system: System, companions: Sequence[Companion]) -> Site:
         return lay_out(self.packages, companions, self.home, system if self.is_installed else None)
 
 
@@ -42,11 +44,39 @@ def as_list(paths: PathLike | Sequence[PathLike] | None) -> list[PathLike]:
 
 def open_groups(name: PathLike | None, python: PathLike | None, workers: Workers) -> list[Group]:
     """None stands for the active environment."""
+    return [open_install(one, python, workers) for one in ([None] if name is None else packages_in(name))]
+
+
+def packages_in(name: PathLike) -> list[PathLike]:
+    """A folder such as dist/ stands for the packages in it, and for its own binaries if it has any."""
+    is_plain_folder = os.path.isdir(name) and os.access(name, os.R_OK) and not environment_at(Path(name))
+    entries = sorted(Path(name).iterdir()) if is_plain_folder else []
+    archives = [entry for entry in entries if entry.name.lower().endswith(PACKAGE_SUFFIXES)]
+    if archives and not disk.holds_binaries(Path(name)):
+        return [*archives]
+    # Beside binaries, a .tar.bz2 is more likely data than a conda package.
+    return [name, *(archive for archive in archives if archive.suffix != ".bz2")]
+
+
+def open_install(name: PathLike | None, python: PathLike | None, workers: Workers) -> Group:
+    """A whole environment or one package."""
+    if environment := whole_environment(name, python):
+        return _whole(environment, workers)
+    assert name is not None
+    return open_group(name, python, workers)
+
+
+def whole_environment(name: PathLike | None, python: PathLike | None) -> Environment | None:
     if name is None:
-        return [_whole(_active(python), workers)]
-    if os.fspath(name) and (environment := environment_at(Path(name))):
-        return [_whole(environment, workers)]
-    return _each_package(name, python, workers)
+        return _active(python)
+    return environment_at(Path(name)) if os.fspath(name) else None
+
+
+def home_of(name: PathLike | None, python: PathLike | None) -> Environment | None:
+    """The environment that opening `name` would go by, found without reading the package."""
+    if (environment := whole_environment(name, python)) or name is None:
+        return environment
+    return enclosing_environment(Path(name).resolve()) if os.path.lexists(name) else _active(python)
 
 
 def open_group(name: PathLike, python: PathLike | None, workers: Workers) -> Group:
@@ -75,28 +105,13 @@ def open_companions(names: Sequence[PathLike], python: PathLike | None, workers:
     def read(name: PathLike) -> list[Companion]:
         if environment := environment_at(Path(name)):
             return [environment]
-        return [group.packages[0] for group in _each_package(name, python, workers)]
+        return [open_group(one, python, workers).packages[0] for one in packages_in(name)]
 
     return [companion for found in workers.map_packages(read, names) for companion in found]
 
 
 def _active(python: PathLike | None) -> Environment:
     return active_environment(None if python is None else os.fspath(python))
-
-
-def _each_package(name: PathLike, python: PathLike | None, workers: Workers) -> list[Group]:
-    """A folder such as dist/ stands for the packages in it, and for its own binaries if it has any."""
-    entries = sorted(Path(name).iterdir()) if os.path.isdir(name) and os.access(name, os.R_OK) else []
-    archives = [entry for entry in entries if entry.name.lower().endswith(_PACKAGE_SUFFIXES)]
-    try:
-        groups = [open_group(name, python, workers)]
-        # Beside binaries, a .tar.bz2 is more likely data than a conda package.
-        archives = [archive for archive in archives if archive.suffix != ".bz2"]
-    except NothingToRead:
-        if not archives:
-            raise
-        groups = []
-    return groups + [open_group(archive, python, workers) for archive in archives]
 
 
 def _whole(environment: Environment, workers: Workers) -> Group:
@@ -107,7 +122,7 @@ def _whole(environment: Environment, workers: Workers) -> Group:
     # pip and setuptools are pure Python, but carry launchers for Windows.
     native = [p for p in native if not _holds_only_launchers(p)]
     if not native:
-        raise InputError(environment.prefix, "no native package is installed there")
+        raise NothingToRead(environment.prefix, "no native package is installed there")
     return Group(tuple(sorted(native, key=lambda package: package.label.lower())), environment, True)
 
 

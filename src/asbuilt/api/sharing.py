@@ -1,4 +1,4 @@
-"""Share one target among the packages of an environment: numpy is not at fault for holding no CUDA code."""
+"""Share one target among many packages: numpy is not at fault for holding no CUDA code."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -10,13 +10,13 @@ from asbuilt.package.libraries import family_name, is_vendor_package
 from asbuilt.target import Target
 
 
-def share_of(case: Case, target: Target) -> Target:
-    """PyTorch is held to all of it, and any other package to the parts that it has to do with."""
-    if pytorch.is_pytorch(case.package):
+def share_of(case: Case, target: Target, *, in_stack: bool = False) -> Target:
+    """The parts that it has to do with. An environment's one PyTorch is held to all, but a stack has many builds."""
+    is_pytorch, evidence = pytorch.is_pytorch(case.package), case.evidence
+    if is_pytorch and not in_stack:
         return target
-    evidence = case.evidence
     own_tokens = {token for token, binaries in evidence.tokens.items() if set(binaries) & set(case.package.code)}
-    has_kernels = any(binary.device.fatbins for binary in case.package.code)
+    has_kernels = any(binary.device.fatbins for binary in case.package.code) or (is_pytorch and evidence.accelerators)
     says_gpu = case.claims.target.accelerator in ("cuda", "rocm") and not evidence.accelerators
     if not (has_kernels or says_gpu or target.accelerator == "cpu"):
         target = replace(target, accelerator=None, toolkit=None, sass=(), ptx=(), hip=(), gpus=(), driver=None)
@@ -35,15 +35,14 @@ def share_of(case: Case, target: Target) -> Target:
     )
 
 
-def unclaimed(cases: Sequence[Case], target: Target, subject: str) -> Iterator[Finding]:
+def unclaimed(shares: Sequence[Target], target: Target, subject: str, among: str) -> Iterator[Finding]:
     """The parts of the target that no package has to do with."""
-    shares = [case.target for case in cases]
     wanted = [("feature", name) for name in sorted(target.features) if not any(name in s.features for s in shares)]
     if target.blas and not any(share.blas for share in shares):
         wanted.insert(0, ("blas", target.blas))
     if target.accelerator in ("cuda", "rocm") and not any(share.accelerator for share in shares):
         wanted.insert(0, ("accelerator", target.accelerator))
     for rule, name in wanted:
-        message = f"the target asks for {name}, but no package in the environment is built with it"
+        message = f"the target asks for {name}, but no package in the {among} is built with it"
         remedy = f"Install the {name} build of the package that should have it."
         yield Finding(rule, Severity.ERROR, message, subject, wanted=name, found="none", remedy=remedy)

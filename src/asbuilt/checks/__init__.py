@@ -25,9 +25,9 @@ from asbuilt.checks import (
     undefined_symbol,
 )
 from asbuilt.checks.case import Case
-from asbuilt.finding import Finding
+from asbuilt.finding import TARGET_RULES, Finding
 
-__all__ = ["RULES", "Case", "run_rules"]
+__all__ = ["RULES", "TARGET_RULES", "Case", "run_rules"]
 
 RULES: dict[str, Callable[[Case], Iterable[Finding]]] = {
     module.RULE.id: module.check

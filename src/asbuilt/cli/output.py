@@ -81,10 +81,10 @@ def print_report(
 class _Bar:
     def __init__(self, title: str) -> None:
         from rich.console import Console
-        from rich.progress import BarColumn, DownloadColumn, Progress
+        from rich.progress import BarColumn, Progress, TaskProgressColumn
 
         self.display = Progress(
-            title, BarColumn(), DownloadColumn(binary_units=True), console=Console(stderr=True), transient=True
+            title, BarColumn(), TaskProgressColumn(), console=Console(stderr=True), transient=True
         )
         self._task = self.display.add_task(title, total=0)
         self._total = 0

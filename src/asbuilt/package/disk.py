@@ -6,18 +6,71 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from asbuilt.binary import SNIFF_SIZE, FileSource, is_recognised
+from asbuilt.binary import SNIFF_SIZE, Binary, FileSource, is_recognised
 from asbuilt.package import contents
 from asbuilt.package.contents import Contents, Member
 from asbuilt.package.workers import Workers
 
 _HOLD_NO_BINARIES = frozenset(("include", "doc", "docs", "man"))
 _NOT_INSTALLED = (".git", ".hg", ".svn", "__pycache__")
+# Their symbols take about ten times this once they are indexed.
+_MOST_NAME_BYTES_KEPT = 24 << 20
+LINKS_ELSEWHERE = "it links to a folder elsewhere"
 
 
 def read_file(location: str | Path, name: str) -> Member:
     with open(location, "rb", buffering=0) as file:
         return contents.read_member(name, FileSource(file, os.fstat(file.fileno()).st_size))
+
+
+class RecentLibraries:
+    """The installs of a stack load the same libraries over and over, so those last read are kept."""
+
+    def __init__(self) -> None:
+        self._kept: dict[str, Binary | None] = {}
+        self._weight = 0
+
+    def read(self, path: str) -> Binary | None:
+        if path in self._kept:
+            binary = self._kept.pop(path)
+        else:
+            binary = read_file(path, path).binary
+            self._weight += _weight_of(binary)
+        self._kept[path] = binary
+        while self._weight > _MOST_NAME_BYTES_KEPT:
+            self._weight -= _weight_of(self._kept.pop(next(iter(self._kept))))
+        return binary
+
+
+def _weight_of(binary: Binary | None) -> int:
+    return 1000 + (len(binary.linkage.symbols.strings) if binary else 0)
+
+
+def may_be_binary(location: str, name: str) -> bool:
+    """What cannot be read may be one."""
+    try:
+        is_candidate = contents.is_worth_reading(name) and os.path.isfile(location)
+        return is_candidate and (contents.is_library_name(name) or _is_binary(location, name))
+    except OSError:
+        return True
+
+
+def holds_binaries(root: Path) -> bool:
+    unread: dict[str, str] = {}
+    return any(may_be_binary(os.path.join(root, name), name) for name in _walk(root, unread)) or any(
+        not cause.startswith(LINKS_ELSEWHERE) for cause in unread.values()
+    )
+
+
+def what_is_read_of(root: Path) -> Iterator[str]:
+    """The folders that `read_folder` lists and the files that it opens."""
+    for folder, subfolders, files in os.walk(root):
+        subfolders[:] = [name for name in subfolders if name not in _NOT_INSTALLED]
+        yield from (os.path.join(folder, name) for name in subfolders)
+        relative = Path(folder).relative_to(root).as_posix()
+        prefix = "" if relative == "." else relative + "/"
+        yield from (os.path.join(folder, name) for name in files if contents.is_worth_reading(prefix + name))
+    yield os.fspath(root)
 
 
 def read_folder(root: Path, workers: Workers) -> Contents:
@@ -45,7 +98,7 @@ def _walk(root: Path, unread: dict[str, str]) -> Iterator[str]:
                 target = Path(os.path.realpath(link))
                 is_inside = target.is_relative_to(root) or root.is_relative_to(target)
                 if not is_inside and _HOLD_NO_BINARIES.isdisjoint(target.parts[-3:]):
-                    unread[prefix + name] = f"it links to a folder elsewhere, {target}"
+                    unread[prefix + name] = f"{LINKS_ELSEWHERE}, {target}"
 
 
 def _read(root: Path, names: list[str], workers: Workers, unread: dict[str, str], follows_links_out: bool) -> Contents:
@@ -97,7 +150,9 @@ def _leads_to_file_outside(link: str, root: Path) -> bool:
 
 
 def _deserves_a_thread(location: str, name: str) -> bool:
-    if contents.is_wanted_as_text(name) or contents.is_library_name(name):
-        return True
+    return contents.is_wanted_as_text(name) or contents.is_library_name(name) or _is_binary(location, name)
+
+
+def _is_binary(location: str, name: str) -> bool:
     with open(location, "rb", buffering=0) as file:
         return is_recognised(file.read(SNIFF_SIZE), name)

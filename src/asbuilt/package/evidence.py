@@ -72,6 +72,13 @@ class Evidence:
 
     def use_of(self, accelerator: str) -> tuple[Use, tuple[Binary, ...]] | None:
         """The strongest sign that it uses an accelerator, and the binaries that show it."""
+        return self._uses[accelerator]
+
+    @cached_property
+    def _uses(self) -> dict[str, tuple[Use, tuple[Binary, ...]] | None]:
+        return {accelerator: self._find_use(accelerator) for accelerator in ("cuda", "rocm")}
+
+    def _find_use(self, accelerator: str) -> tuple[Use, tuple[Binary, ...]] | None:
         if libraries := self.device_libraries(accelerator):
             return Use.DEVICE_CODE, libraries
         unlinked = [binary for binary in self.package.contents.binaries if not binary.is_loadable]

@@ -22,6 +22,10 @@ class NothingToRead(InputError):
     pass
 
 
+class NothingReadable(NothingToRead):
+    """There may be binaries, in the part that could not be read."""
+
+
 def open_package(path: Path, workers: Workers) -> Package:
     try:
         package = _with_metadata(_read(path, workers))
@@ -29,7 +33,7 @@ def open_package(path: Path, workers: Workers) -> Package:
         raise InputError(path, (error.strerror or str(error)).lower()) from None
     found = package.contents
     if not (found.binaries or found.damaged or package.metadata):
-        raise NothingToRead(path, _why_nothing(found))
+        raise (NothingReadable if found.unread else NothingToRead)(path, _why_nothing(found))
     return package
 
 

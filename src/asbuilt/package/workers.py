@@ -27,11 +27,12 @@ def usable_cores() -> int:
 
 
 class Workers:
-    def __init__(self, progress: Progress | None = None) -> None:
+    def __init__(self, progress: Progress | None = None, cores: int | None = None) -> None:
         self._progress = progress
         self._stopped = False
-        self._files = ThreadPoolExecutor(min(usable_cores(), _MOST_THREADS))
-        self._packages = ThreadPoolExecutor(min(usable_cores(), _MOST_THREADS))
+        self._threads = min(cores or usable_cores(), _MOST_THREADS)
+        self._files = ThreadPoolExecutor(self._threads)
+        self._packages = ThreadPoolExecutor(self._threads)
 
     def __enter__(self) -> "Workers":
         return self
@@ -42,11 +43,11 @@ class Workers:
         self._packages.shutdown(cancel_futures=True)
 
     def map_files(self, read: Callable[[_Item], _Result], files: Iterable[_Item]) -> list[_Result]:
-        return list(self._files.map(read, files))
+        return list((self._files.map if self._threads > 1 else map)(read, files))
 
     def map_packages(self, read: Callable[[_Item], _Result], packages: Iterable[_Item]) -> list[_Result]:
         """A pool of its own, since these wait for `map_files`."""
-        return list(self._packages.map(read, packages))
+        return list((self._packages.map if self._threads > 1 else map)(read, packages))
 
     def expect(self, size: int) -> None:
         if self._progress:

@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator
 
-from asbuilt.api.build_facts import TARGET_RULES, BuildFacts
+from asbuilt.api.build_facts import BuildFacts
 from asbuilt.api.waivers import Waivers
+from asbuilt.finding import TARGET_RULES
 from asbuilt.pytest_plugin.settings import Settings
 from asbuilt.text import listed, printable
 

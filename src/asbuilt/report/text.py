@@ -28,6 +28,11 @@ _FEW_SUBJECTS = 5
 
 
 def render(report: Report, terminal: Terminal, *, verbose: bool = False) -> None:
+    render_subjects(report, terminal, verbose=verbose)
+    terminal.line(verdict(report))
+
+
+def render_subjects(report: Report, terminal: Terminal, *, verbose: bool = False) -> None:
     by_subject: dict[str, list[Finding]] = defaultdict(list)
     for finding in report.findings:
         by_subject[finding.subject].append(finding)
@@ -45,7 +50,6 @@ def render(report: Report, terminal: Terminal, *, verbose: bool = False) -> None
     if quiet:
         terminal.hanging(plain("nothing wrong in ", "green"), listed(quiet, 60))
         terminal.line()
-    terminal.line(verdict(report))
 
 
 def _subject(subject: Subject, findings: Sequence[Finding], terminal: Terminal, verbose: bool) -> None:
@@ -58,10 +62,14 @@ def _subject(subject: Subject, findings: Sequence[Finding], terminal: Terminal, 
         render_finding(finding, terminal, verbose=verbose)
 
 
+def severity_label(severity: Severity) -> Text:
+    return plain(f"  {severity.value:<9} ", _STYLES[severity])
+
+
 def render_finding(finding: Finding, terminal: Terminal, *, verbose: bool = False) -> None:
     severity = finding.severity
     terminal.hanging(
-        plain(f"  {severity.value:<9} ", _STYLES[severity]),
+        severity_label(severity),
         Text.assemble(plain(finding.rule, "bold"), ": ", plain(finding.message)),
     )
     is_pressing = verbose or severity in (Severity.ERROR, Severity.WARNING)
@@ -97,6 +105,10 @@ def _first_details(details: Sequence[str]) -> list[str]:
     return shown
 
 
+def verdict_word(report: Report) -> Text:
+    return plain(*_VERDICTS[status_of(report)])
+
+
 def verdict(report: Report) -> Text:
     counts = tally(report)
-    return Text.assemble(plain(*_VERDICTS[status_of(report)]), f": {counts}" if counts else "")
+    return Text.assemble(verdict_word(report), f": {counts}" if counts else "")

@@ -1,12 +1,9 @@
 """The file system that the loader sees: archives laid over whatever part of the disk counts."""
 
-import os
 import posixpath
 import re
-import stat
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -17,11 +14,11 @@ from asbuilt.package import Form, Metadata, Package, disk
 from asbuilt.package.contents import is_library_name
 from asbuilt.package.environment import Environment
 from asbuilt.package.metadata import normal_name
+from asbuilt.path_kinds import FILE, FOLDER, MISSING, kind_of
 
 # The prefix that archives are installed into when no real one is given.
 NOWHERE = "/<prefix>"
 _MOST_LINKS = 40
-_FILE, _FOLDER = "\0file", "\0folder"
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,12 +63,15 @@ class Site:
     owners: list[Owner] = field(default_factory=list)
 
     def __post_init__(self) -> None:
-        self._entries: dict[str, str | None] = {}  # a link's target, _FILE, _FOLDER, or None for nothing
+        self._entries: dict[str, str | None] = {}  # a link's target, FILE, FOLDER, or None for nothing
         self._files: dict[str, File] = {}
         self._resolved: dict[str, str | None] = {}
         self._places: dict[Package, dict[str, str]] = {}
         self._disk_roots: list[str] = []
         self._listed: list[tuple[str, Owner]] = []
+        # What the disk held at each path that was asked for: a result holds for as long as these stay as they are.
+        self.lookups: dict[str, str] = {}
+        self.had_read_errors = False
 
     def add(self, owner: Owner, places: dict[str, str], *, on_disk: bool) -> None:
         """Install a package. `places` gives each file's absolute path; what was added first keeps its place."""
@@ -89,10 +89,10 @@ class Site:
         if on_disk:
             return
         for name, place in places.items():
-            self._entries.setdefault(place, contents.symlinks.get(name, _FILE))
+            self._entries.setdefault(place, contents.symlinks.get(name, FILE))
         for folder in {place.rpartition("/")[0] for place in places.values()}:
             while folder.strip("/") and folder not in self._entries and self._on_disk(folder) is None:
-                self._entries[folder] = _FOLDER
+                self._entries[folder] = FOLDER
                 folder = posixpath.dirname(folder)
 
     def show_disk(self, folders: Iterable[Path]) -> None:
@@ -166,13 +166,15 @@ class Site:
     def open(self, path: str) -> File | None:
         """The regular file at `path`, read from disk if it is no package's."""
         real = self.resolve(path)
-        if real is None or self._entry(real) != _FILE:
+        if real is None or self._entry(real) != FILE:
             return None
         if real not in self._files:
             binary = None
             if real not in self._entries:
-                with suppress(OSError):
-                    binary = disk.read_file(real, real).binary
+                try:
+                    binary = self.system.libraries.read(real) if self.system else disk.read_file(real, real).binary
+                except OSError as error:
+                    self.had_read_errors |= not isinstance(error, PermissionError)
             self._files[real] = File(real, binary, next(iter(self._by_path.get(real, ())), None))
         return self._files[real]
 
@@ -181,11 +183,6 @@ class Site:
         if path not in self._resolved:
             self._resolved[path] = self._walk(path)
         return self._resolved[path]
-
-    @property
-    def paths_tried(self) -> list[str]:
-        """Every path asked for so far: a result holds for as long as these stay as they are."""
-        return list(self._resolved)
 
     def _walk(self, path: str) -> str | None:
         current, *rest = path.split("/")
@@ -196,9 +193,9 @@ class Site:
                 current = current.rpartition("/")[0]
             elif part not in ("", "."):
                 entry = self._entry(f"{current}/{part}")
-                if entry is None or (entry == _FILE and pending) or links > _MOST_LINKS:
+                if entry is None or (entry == FILE and pending) or links > _MOST_LINKS:
                     return None
-                if entry in (_FILE, _FOLDER):
+                if entry in (FILE, FOLDER):
                     current += f"/{part}"
                     continue
                 links += 1
@@ -218,13 +215,9 @@ class Site:
             )
             if not any(near):
                 return None
-        try:
-            mode = os.lstat(path).st_mode
-            if stat.S_ISLNK(mode):
-                return os.readlink(path).replace(os.sep, "/")
-        except (OSError, ValueError):
-            return None
-        return _FOLDER if stat.S_ISDIR(mode) else _FILE if stat.S_ISREG(mode) else None
+        if (kind := self.lookups.get(path)) is None:
+            kind = self.lookups[path] = kind_of(path)
+        return None if kind == MISSING else kind
 
     def show(self, path: str) -> str:
         """A path as a person would name it, without the made-up prefix of an archive."""

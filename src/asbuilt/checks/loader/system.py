@@ -9,6 +9,7 @@ from pathlib import Path
 
 from asbuilt.binary.symbols import to_text
 from asbuilt.errors import InputError
+from asbuilt.package.disk import RecentLibraries
 
 _CACHE_MAGIC = b"glibc-ld.so.cache1.1"
 _CACHE_HEADER_SIZE, _CACHE_ENTRY_SIZE = 48, 24
@@ -21,9 +22,10 @@ class System:
     sysroot: str = ""
     library_path: tuple[str, ...] = ()
     cache: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    libraries: RecentLibraries = field(default_factory=RecentLibraries)
 
     @classmethod
-    def read(cls, sysroot: Path | None = None) -> "System":
+    def read(cls, sysroot: Path | None = None, library_path: tuple[str, ...] | None = None) -> "System":
         if sysroot is not None and not sysroot.is_dir():
             raise InputError(sysroot, "the sysroot is not a folder")
         root = sysroot.resolve().as_posix().rstrip("/") if sysroot else ""
@@ -31,9 +33,7 @@ class System:
             cache = parse_cache(Path(f"{root}/etc/ld.so.cache").read_bytes())
         except OSError:
             cache = {}
-        variable = os.environ.get("LD_LIBRARY_PATH", "")
-        folders = [Path(entry or ".").absolute().as_posix() for entry in re.split("[:;]", variable)] if variable else []
-        return cls(root, tuple(folders), cache)
+        return cls(root, own_library_path() if library_path is None else library_path, cache)
 
     def inside(self, path: str) -> str:
         """Where an absolute path of that system is on this one."""
@@ -42,6 +42,11 @@ class System:
     def default_folders(self, arch: str) -> list[str]:
         folders = [f"{usr}/{name}" for name in library_folder_names(arch) for usr in ("", "/usr")]
         return [self.inside(folder) for folder in folders]
+
+
+def own_library_path() -> tuple[str, ...]:
+    variable = os.environ.get("LD_LIBRARY_PATH", "")
+    return tuple(Path(entry or ".").absolute().as_posix() for entry in re.split("[:;]", variable)) if variable else ()
 
 
 def library_folder_names(arch: str) -> tuple[str, ...]:

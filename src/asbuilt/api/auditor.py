@@ -1,0 +1,115 @@
+"""Audit one install at a time, from the cache where it can."""
+
+import os
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+
+from asbuilt.api import inputs, judging
+from asbuilt.api.cache import Cache, Footprint, snapshot, sources
+from asbuilt.api.conda_build import conda_package
+from asbuilt.api.inputs import Companion, Group, PathLike
+from asbuilt.api.jobs import Job, Outcome, Request
+from asbuilt.api.reading import Reading
+from asbuilt.checks import Case
+from asbuilt.checks.loader import System
+from asbuilt.errors import InputError
+from asbuilt.package import Form, Package, Progress, Workers
+from asbuilt.package.environment import environment_at
+from asbuilt.package.opening import NothingReadable, NothingToRead
+
+
+class Auditor:
+    """What the jobs of a run have in common is read once, and only if the cache leaves one to need it."""
+
+    def __init__(self, request: Request, progress: Progress | None = None, cores: int | None = None) -> None:
+        self.request = request
+        self._progress = progress
+        self._cores = cores
+        # A comparison and a library map need the loader's whole model, which is not kept.
+        folder = None if request.base is not None or request.maps or request.conda else request.cache_folder
+        self._cache = Cache(folder, "audits") if folder else None
+
+    def run(self, job: Job) -> Outcome:
+        """An install that cannot be read is an outcome. A bad --with, --base or --sysroot raises."""
+        question = self._question(job) if self._cache else None
+        kept = self._cache.recall(question) if self._cache and question else None
+        if kept and isinstance(reading := snapshot.load(kept), Reading):
+            try:
+                return replace(judging.judge(reading, job, self.request), was_cached=True)
+            except snapshot.NotKept:
+                pass
+        reading, outcome, footprint = self._read(job, is_kept=question is not None)
+        if self._cache and footprint:
+            self._cache.remember(question, snapshot.dump(reading), footprint)
+        return outcome
+
+    def _read(self, job: Job, *, is_kept: bool) -> tuple[Reading, Outcome, Footprint | None]:
+        companions, base, system = self._companions, self._base, self._system
+        try:
+            with Workers(self._progress, self._cores) as workers:
+                group = self._open(job, workers)
+        except InputError as error:
+            is_empty = isinstance(error, NothingToRead) and not isinstance(error, NothingReadable)
+            if not (is_kept and is_empty and job.is_in_tree and job.source and os.path.isdir(job.source)):
+                return Reading(), Outcome(error=error), None
+            folder = Path(job.source).resolve()
+            footprint = sources.footprint_of_nothing(folder, environment_at(folder))
+            return Reading(why_empty=error.cause), Outcome(error=error), footprint
+        site = group.site_in(replace(system, library_path=job.library_path + system.library_path), companions)
+        reading = Reading.of(group, site)
+        outcome = judging.judge(reading, job, self.request, base)
+        if not is_kept or self._passed_over_a_folder(job, group):
+            return reading, outcome, None
+        return reading, outcome, sources.footprint_of(group, companions, site)
+
+    def _open(self, job: Job, workers: Workers) -> Group:
+        if job.source is None and self.request.conda:
+            return Group((conda_package(os.environ, workers),), environment_at(Path(os.environ["PREFIX"])))
+        return inputs.open_install(job.source, self.request.python, workers)
+
+    def _passed_over_a_folder(self, job: Job, group: Group) -> bool:
+        """Whether a name may have meant an installed package only because that folder holds no binary yet."""
+        named = [*self._companions, *(() if group.is_whole_environment else group.packages)]
+        if not any(isinstance(one, Package) and one.form is Form.INSTALLED for one in named):
+            return False
+        names = filter(None, (job.source, *self.request.with_))
+        return any(os.path.isdir(name) and not environment_at(Path(name)) for name in names)
+
+    def _question(self, job: Job) -> object:
+        """All that decides which files are read. None if that cannot be told, which reading will explain."""
+        try:
+            return [self._identity(job.source), job.library_path, self._common_question]
+        except (InputError, OSError, ValueError, RuntimeError):
+            return None
+
+    @cached_property
+    def _common_question(self) -> object:
+        request = self.request
+        sysroot = request.sysroot and [os.path.realpath(request.sysroot), os.path.isdir(request.sysroot)]
+        companions = [self._identity(one) for name in request.with_ for one in inputs.packages_in(name)]
+        return [companions, sysroot, request.library_path]
+
+    def _identity(self, name: PathLike | None) -> object:
+        home = inputs.home_of(name, self.request.python)
+        is_path = name is not None and os.path.lexists(name)
+        place = [os.path.abspath(name), os.path.realpath(name)] if name and is_path else []
+        return [name and os.fspath(name), place, home and [home.prefix, home.site_folders]]
+
+    @cached_property
+    def _system(self) -> System:
+        sysroot = self.request.sysroot
+        return System.read(Path(sysroot) if sysroot else None, self.request.library_path)
+
+    @cached_property
+    def _companions(self) -> list[Companion]:
+        with Workers(self._progress, self._cores) as workers:
+            return inputs.open_companions(self.request.with_, self.request.python, workers)
+
+    @cached_property
+    def _base(self) -> Case | None:
+        if self.request.base is None:
+            return None
+        with Workers(self._progress, self._cores) as workers:
+            old = inputs.open_group(self.request.base, self.request.python, workers)
+        return Case.at(old.site_in(self._system, self._companions), old.packages[0])

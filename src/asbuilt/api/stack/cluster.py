@@ -1,0 +1,90 @@
+"""Audit on a Dask cluster whose workers see the same files."""
+
+import os
+import threading
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import asbuilt
+from asbuilt.api.auditor import Auditor
+from asbuilt.api.cache.store import own_code
+from asbuilt.api.inputs import PathLike
+from asbuilt.api.jobs import Job, Outcome, Request
+from asbuilt.api.stack.guarded import run_guarded, unfinished
+from asbuilt.errors import AsbuiltError, InputError
+
+_SECONDS_TO_CONNECT = 10
+_of_this_thread = threading.local()
+
+
+def run_on_cluster(request: Request, jobs: Sequence[Job], address: str, on_done: Callable[[], None]) -> list[Outcome]:
+    try:
+        import distributed
+    except ImportError:
+        raise AsbuiltError("--scheduler needs Dask: pip install 'asbuilt[cluster]'") from None
+    dask: Any = distributed
+    request = replace(
+        request,
+        with_=[_shared(name) for name in request.with_],
+        base=request.base and _shared(request.base),
+        sysroot=request.sysroot and _shared(request.sysroot),
+    )
+    sent = [replace(job, source=_shared(job.source)) for job in jobs]
+    where = {"scheduler_file": address} if os.path.isfile(address) else {"address": address}
+    try:
+        client = dask.Client(**where, timeout=_SECONDS_TO_CONNECT, set_as_default=False, name="asbuilt")
+    except (OSError, ValueError, LookupError) as error:
+        raise InputError(address, f"no Dask scheduler answers there: {error}") from None
+    with client:
+        return _gather(dask, client, request, sent, address, on_done)
+
+
+def _gather(
+    dask: Any, client: Any, request: Request, jobs: list[Job], address: str, on_done: Callable[[], None]
+) -> list[Outcome]:
+    outcomes: dict[int, Outcome] = {}
+    code = asbuilt.__version__, own_code()
+    pending, is_retry = list(range(len(jobs))), False
+    while pending:
+        # A dying worker takes its other jobs down with it, so those that Dask gave up on are tried once more, alone.
+        now, pending = (pending[:1], pending[1:]) if is_retry else (pending, [])
+        keys = [f"asbuilt-{request.run_id}-{'again-' * is_retry}{number}" for number in now]
+        futures = client.map(audit_on_worker, [jobs[number] for number in now], key=keys, request=request, code=code)
+        numbers = dict(zip(keys, now, strict=True))
+        for future, result in dask.as_completed(futures, loop=client.loop, with_results=True, raise_errors=False):
+            number = numbers[future.key]
+            error = result[1] if future.status == "error" else result
+            if isinstance(result, Outcome):
+                outcomes[number] = result
+            elif isinstance(error, dask.KilledWorker) and not is_retry:
+                pending.append(number)
+                continue
+            elif isinstance(error, dask.KilledWorker):
+                outcomes[number] = unfinished(jobs[number], "each worker that read it died, perhaps for want of memory")
+            else:
+                raise error if isinstance(error, AsbuiltError) else InputError(address, f"the cluster failed: {error}")
+            on_done()
+        is_retry = True
+    return [outcomes[number] for number in range(len(jobs))]
+
+
+def _shared(name: PathLike | None) -> Path:
+    if name is None or not os.path.lexists(name):
+        raise InputError(
+            name or "--scheduler", "no such path; on a cluster, packages are given by path and not by name"
+        )
+    return Path(name).absolute()
+
+
+def audit_on_worker(job: Job, request: Request, code: tuple[str, str]) -> Outcome:
+    if code != (asbuilt.__version__, own_code()):
+        raise AsbuiltError(f"a worker has another asbuilt ({asbuilt.__version__}) or Python than this command has")
+    # Unlike a fault of one install, this would give a wrong answer for all that the worker gets.
+    if job.source and not os.path.lexists(job.source):
+        raise InputError(job.source, "a worker cannot see it; the cluster must share this file system")
+    auditor: Auditor | None = getattr(_of_this_thread, "auditor", None)
+    if auditor is None or auditor.request.run_id != request.run_id:
+        auditor = _of_this_thread.auditor = Auditor(request, cores=1)
+    return run_guarded(auditor, job)

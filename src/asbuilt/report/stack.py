@@ -1,0 +1,78 @@
+"""One summary of a whole stack: which installs fail and why, with the rest counted."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+from typing import Any
+
+from rich.text import Text
+
+from asbuilt.finding import Finding, Report, Severity
+from asbuilt.report import text
+from asbuilt.report.terminal import Terminal, plain
+from asbuilt.text import plural
+
+_FEW_INSTALLS = 5
+# Every install that fails the run is listed.
+_MOST_ROWS = {Severity.WARNING: 3, Severity.UNCHECKED: 10}
+_WIDEST_NAME = 48
+
+# By install, its findings of one severity and rule.
+_Group = dict[str, list[Finding]]
+
+
+def render(report: Report, terminal: Terminal, *, verbose: bool = False) -> None:
+    stack = report.extra["stack"]
+    if verbose or len(stack["installs"]) <= _FEW_INSTALLS:
+        text.render_subjects(report, terminal, verbose=verbose)
+    else:
+        _by_cause(report, stack, terminal)
+    terminal.line(text.verdict_word(report), ": ", headline(stack))
+
+
+def headline(stack: Mapping[str, Any]) -> str:
+    counts, installs = stack["counts"], stack["installs"]
+    parts = [f"{counts['failed']:,} failed"] if counts["failed"] else []
+    parts += [f"{counts['unchecked']:,} not fully checked"] if counts["unchecked"] else []
+    without_gpu = sum(row["status"] == "passed" and not row["gpu_code"] for row in installs)
+    has_gpu = any(row["gpu_code"] for row in installs)
+    parts.append(
+        f"{counts['passed']:,} passed" + (f" ({without_gpu:,} with no GPU code)" * bool(without_gpu and has_gpu))
+    )
+    return f"of {plural(len(installs), 'install')}, {', '.join(parts)}"
+
+
+def _by_cause(report: Report, stack: Mapping[str, Any], terminal: Terminal) -> None:
+    terminal.line(plain(plural(len(stack["installs"]), "install"), "bold"))
+    terminal.field("target", stack["target"] or "their own claims")
+    terminal.line()
+    install_of = {subject: row["name"] for row in stack["installs"] for subject in row["subjects"]}
+    is_many = {row["name"]: len(row["subjects"]) > 1 for row in stack["installs"]}
+    groups: dict[tuple[Severity, str], _Group] = defaultdict(lambda: defaultdict(list))
+    for finding in report.findings:
+        if finding.subject in install_of and finding.severity is not Severity.NOTE:
+            groups[finding.severity, finding.rule][install_of[finding.subject]].append(finding)
+    for (severity, rule), group in sorted(groups.items(), key=lambda item: (item[0][0].rank, -len(item[1]))):
+        terminal.line(text.severity_label(severity), plain(rule, "bold"), f": {plural(len(group), 'install')}")
+        blocks = any(finding.blocks(strict=report.strict) for findings in group.values() for finding in findings)
+        _rows(group, is_many, len(group) if blocks else _MOST_ROWS[severity], terminal)
+        terminal.line()
+    for finding in report.findings:
+        if finding.subject not in install_of:
+            text.render_finding(finding, terminal)
+    waived = sum(bool(finding.waived) for finding in report.findings)
+    if groups or waived:
+        lead = f"{plural(waived, 'finding')} waived. " if waived else ""
+        terminal.line(plain(f"{lead}For files and remedies, add --verbose or --report FILE.html.", "dim"))
+
+
+def _rows(group: _Group, is_many: Mapping[str, bool], most: int, terminal: Terminal) -> None:
+    shown = list(group.items())[:most]
+    width = min(max(len(name) for name, _ in shown), _WIDEST_NAME)
+    for name, (first, *others) in shown:
+        package = f"{first.subject.partition(' (')[0]}: " if is_many[name] and first.subject != name else ""
+        found = f"; has {first.found}" if first.found and first.rule == "gpu-arch" else ""
+        more = f" (and {len(others):,} more)" if others else ""
+        body = Text.assemble(plain(package + first.message), plain(found + more, "dim"))
+        terminal.hanging(plain(f"{' ' * 12}{name:<{width}}  "), body)
+    if len(group) > most:
+        terminal.line(plain(f"{' ' * 12}and {len(group) - most:,} more", "dim"))
