@@ -11,6 +11,8 @@ from typing import NoReturn
 import click
 
 from asbuilt import __version__
+from asbuilt.cli import completers
+from asbuilt.cli.completion import VARIABLE
 from asbuilt.errors import AsbuiltError
 
 # In the order of a build's stages. `asbuilt NAME` is `command` in the module NAME.
@@ -19,6 +21,7 @@ COMMANDS = (
     *("watch", "build", "explain"),
     *("audit", "inspect", "fix", "wrap", "downstream"),
     *("expect", "triage", "history"),
+    *("cache", "rules", "schema", "completion"),
 )
 
 # Scripts may pass it to any command. Those that keep results between runs have a --no-cache of their own.
@@ -42,6 +45,7 @@ class _Commands(click.Group):
         command: click.Command = import_module(f"{__name__}.{cmd_name}").command
         if not any("--no-cache" in parameter.opts for parameter in command.params):
             command.params.append(_NO_CACHE)
+        completers.offer_paths(command)
         return command
 
 
@@ -58,7 +62,7 @@ def asbuilt() -> None:
 def run(arguments: Sequence[str] | None = None) -> int:
     """Run the command line and return its exit code."""
     try:
-        code = asbuilt.main(arguments, "asbuilt", standalone_mode=False)
+        code = asbuilt.main(arguments, "asbuilt", VARIABLE, standalone_mode=False)
         sys.stdout.flush()
     except click.exceptions.NoArgsIsHelpError as error:
         error.show()

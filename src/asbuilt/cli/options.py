@@ -6,12 +6,16 @@ from typing import Any
 
 import click
 
-from asbuilt.cli import output
+from asbuilt.cli import completers, output
 
 FORMATS = ("text", "json", "markdown", "github", "sarif", "html")
 
 target = click.option(
-    "-t", "--target", metavar="TARGET", help="What the build should be, such as linux-x86_64-cuda12.6-sm80-mkl."
+    "-t",
+    "--target",
+    metavar="TARGET",
+    shell_complete=completers.targets,
+    help="What the build should be, such as linux-x86_64-cuda12.6-sm80-mkl.",
 )
 config = click.option(
     "--config", "config_path", metavar="FILE", help="Use this in place of the nearest asbuilt.toml or pyproject.toml."
@@ -53,7 +57,8 @@ def report(command: Callable[..., int]) -> Callable[..., int]:
     return click.option(
         "--report",
         "report_files",
-        metavar="FILE",
+        metavar="[FORMAT=]FILE",
         multiple=True,
-        help="Also write the report to a .json, .md, .sarif, .html or .txt file. May be repeated.",
+        help="Also write the report to a .json, .md, .sarif, .html or .txt file, or to any other with its format "
+        "named: markdown=$GITHUB_STEP_SUMMARY. May be repeated.",
     )(with_report_files)

@@ -2,11 +2,11 @@
 
 import click
 
-from asbuilt.cli import options, output
+from asbuilt.cli import completers, options, output
 
 
 @click.command("target")
-@click.argument("text")
+@click.argument("text", shell_complete=completers.targets)
 @options.config
 @options.text_or_json
 def command(text: str, config_path: str | None, output_format: str) -> None:

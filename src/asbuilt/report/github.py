@@ -32,10 +32,7 @@ def _annotation(finding: Finding, place: Place | None, report: Report) -> str:
     subject = f"{finding.subject}: " if finding.subject and finding.subject not in finding.files else ""
     unchecked = " (unchecked)" if finding.severity is Severity.UNCHECKED else ""
     lines = [f"{finding.rule}{unchecked}: {subject}{finding.message}", *filter(None, [finding.remedy])]
-    more = evidence(finding)
-    lines += more[:_MOST_EVIDENCE]
-    if len(more) > _MOST_EVIDENCE:
-        lines.append(f"and {len(more) - _MOST_EVIDENCE:,} more lines")
+    lines += evidence(finding, _MOST_EVIDENCE)
     message = "\n".join(printable(line[:_LONGEST_LINE]) for line in lines)[:_LONGEST_MESSAGE]
     return f"::{level} {head}::{_data(message)}"
 

@@ -6,6 +6,7 @@ from typing import Any
 from rich.cells import cell_len
 
 from asbuilt.report.terminal import Terminal, plain
+from asbuilt.report.units import size_text
 from asbuilt.target import FEATURES
 from asbuilt.text import listed, plural, printable
 
@@ -27,7 +28,7 @@ def render(facts: Mapping[str, Any], terminal: Terminal, *, verbose: bool = Fals
         ("BLAS", facts["blas"]),
         ("features", ", ".join(name for name in FEATURES if facts[name])),
         ("needs", ", ".join(f"{name} {version}" for name, version in floors.items() if version)),
-        ("binaries", f"{len(binaries):,}, {_size(sum(binary['size'] for binary in binaries))}"),
+        ("binaries", f"{len(binaries):,}, {size_text(sum(binary['size'] for binary in binaries))}"),
         ("not seen", listed(facts["not_given"])),
     ):
         terminal.field(label, value, width=10)
@@ -75,14 +76,6 @@ def _largest(binaries: Sequence[Mapping[str, Any]], terminal: Terminal, verbose:
         terminal.line()
     for binary in shown:
         stack = plain("  executable stack", "yellow") if binary["execstack"] else ""
-        terminal.line(plain(f"  {_size(binary['size']):>10}  ", "dim"), binary["path"], stack)
+        terminal.line(plain(f"  {size_text(binary['size']):>10}  ", "dim"), binary["path"], stack)
     if rest := len(ranked) - len(shown):
         terminal.line(plain(f"  and {plural(rest, 'smaller one')}; --verbose lists them", "dim"))
-
-
-def _size(size: float) -> str:
-    for unit in ("KiB", "MiB"):
-        size /= 1024
-        if size < 1024:
-            return f"{size:.1f} {unit}"
-    return f"{size / 1024:.1f} GiB"

@@ -135,11 +135,10 @@ def _line(finding: Finding, with_subjects: bool) -> str:
 
 
 def _details(finding: Finding) -> str:
-    lines = evidence(finding)
+    lines = evidence(finding, _MOST_DETAILS)
     if not lines:
         return ""
-    rest = [f"… and {len(lines) - _MOST_DETAILS:,} more"] if len(lines) > _MOST_DETAILS else []
-    block = ["<details><summary>Evidence</summary>", "", *_fenced(lines[:_MOST_DETAILS] + rest), "", "</details>"]
+    block = ["<details><summary>Evidence</summary>", "", *_fenced(lines), "", "</details>"]
     return "".join(f"\n  {line}" if line else "\n" for line in block) + "\n"
 
 

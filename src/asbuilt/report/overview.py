@@ -18,8 +18,8 @@ class Table:
     rows: Sequence[Sequence[str]]
     # The first column holds a word such as "ok", "failed" or "not run".
     has_outcomes: bool = False
-    # The column that holds names of subjects.
-    subject_column: int | None = None
+    # For each row, the subjects that it stands for.
+    subjects: Sequence[Sequence[str]] = ()
 
 
 @dataclass(frozen=True)
@@ -63,11 +63,12 @@ def by_urgency(report: Report) -> list[Finding]:
     return sorted(report.findings, key=lambda one: (not one.blocks(strict=report.strict), one.severity.rank))
 
 
-def evidence(finding: Finding) -> list[str]:
+def evidence(finding: Finding, most: int) -> list[str]:
     lines = [f"{label}: {value}" for label, value in (("wanted", finding.wanted), ("found", finding.found)) if value]
     lines += [f"in {file}:{finding.line}" if finding.line else f"in {file}" for file in finding.files[:3]]
     lines += finding.details
-    return lines + [f"in {file}" for file in finding.files[3:]]
+    lines += [f"in {file}" for file in finding.files[3:]]
+    return lines[:most] + [f"… and {len(lines) - most:,} more"] * (len(lines) > most)
 
 
 def sentence(text: str) -> str:

@@ -2,12 +2,12 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
-from typing import Any
+from typing import Any, get_args
 
 from asbuilt.finding import Report
 from asbuilt.report import triage
 from asbuilt.report.build import duration, target_outcome
-from asbuilt.report.overview import Overview, Table, plain_overview, sentence
+from asbuilt.report.overview import Overview, Status, Table, plain_overview, sentence, tally
 from asbuilt.text import listed, plural
 
 Row = Mapping[str, Any]
@@ -30,18 +30,26 @@ def _audit(report: Report, view: Overview) -> Overview:
         target = f"{one.target} ({one.target_source})" if one.target and one.target_source else one.target
         return replace(view, facts=_facts(package=one.name, target=target, built=one.found))
     rows = [(one.name, one.target, one.found or "") for one in report.subjects]
-    return replace(view, tables=[Table("Packages", ("package", "target", "built"), rows, subject_column=0)])
+    table = Table("Packages", ("package", "target", "built"), rows, subjects=[[one.name] for one in report.subjects])
+    return replace(view, tables=[table])
 
 
 def _stack(report: Report, stack: Row, view: Overview) -> Overview:
-    rows = [
-        (one["status"], one["name"], "yes" if one["gpu_code"] else "no", one["reason"] or "")
-        for one in stack["installs"]
-    ]
-    table = Table("Installs", ("result", "install", "GPU code", "reason"), rows, has_outcomes=True, subject_column=1)
-    status = "unchecked" if view.status == "passed" and stack["counts"]["unchecked"] else view.status
-    counts = ", ".join(f"{count:,} {word}" for word, count in stack["counts"].items() if count)
-    return replace(view, status=status, facts=_facts(installs=counts), tables=[table])
+    installs = sorted(stack["installs"], key=lambda one: get_args(Status).index(one["status"]))
+    rows = [(one["status"], one["name"], one["gpu_code"], one["reason"] or "") for one in installs]
+    subjects = [one["subjects"] for one in installs]
+    table = Table("Installs", ("result", "install", "GPU code", "reason"), rows, has_outcomes=True, subjects=subjects)
+    failed, unchecked, total = stack["counts"]["failed"], stack["counts"]["unchecked"], plural(len(rows), "install")
+    status = "unchecked" if view.status == "passed" and unchecked else view.status
+    if failed:
+        headline = f"Failed: {failed:,} of {total}" + (f", and {unchecked:,} more unchecked" if unchecked else "")
+    elif status == "failed":
+        headline = f"{view.headline}, in {total}"
+    else:
+        headline = f"No errors: {unchecked:,} of {total} unchecked" if unchecked else f"{view.headline} ({total})"
+    counts = ", ".join(f"{count:,} {word}" for word in get_args(Status) if (count := stack["counts"][word]))
+    facts = _facts(target=stack.get("target"), installs=counts, findings=tally(report))
+    return Overview(status, headline, facts, [table])
 
 
 def _lint(report: Report, view: Overview) -> Overview:

@@ -45,7 +45,7 @@ def overview(report: Report) -> Overview:
         "unchecked" if report.extra["forced"] else status_of(report),
         f"{sentence(_word(report))}: {report.extra['summary']}",
         [f"{sentence(fact)}." for fact in (counts, *_facts(report))],
-        [Table("Jobs", ("job", "tests"), rows, subject_column=0)] if len(jobs) > 1 else [],
+        [Table("Jobs", ("job", "tests"), rows, subjects=[[name] for name, _ in rows])] if len(jobs) > 1 else [],
     )
 
 

@@ -1,0 +1,59 @@
+"""`asbuilt rules`."""
+
+from typing import TYPE_CHECKING
+
+import click
+
+from asbuilt.cli import completers, options, output
+from asbuilt.errors import AsbuiltError
+
+if TYPE_CHECKING:
+    from asbuilt.report.catalogue import Entry
+
+
+@click.command("rules")
+@click.argument("rule", metavar="[ID]", required=False, shell_complete=completers.rule_ids)
+@options.text_or_json
+def command(rule: str | None, output_format: str) -> None:
+    """List the rules, or explain one.
+
+    ID is what a finding begins with, such as gpu-arch.
+    """
+    from dataclasses import asdict
+
+    from asbuilt.finding import SCHEMA
+    from asbuilt.report import catalogue, rules
+    from asbuilt.report.terminal import Terminal
+
+    entries = list(map(_with_remedy, catalogue.entries() if rule is None else _named(rule)))
+    if output_format == "json":
+        output.print_json({"schema": SCHEMA, "ok": True, "rules": list(map(asdict, entries))})
+    elif rule is None:
+        rules.render_list(entries, Terminal())
+    else:
+        rules.render_entries(entries, Terminal())
+
+
+def _named(rule: str) -> "list[Entry]":
+    from asbuilt.report import catalogue
+    from asbuilt.target.errors import did_you_mean
+    from asbuilt.text import printable
+
+    # As it is copied from a report, or typed from memory.
+    wanted = rule.strip().rstrip(":").lower().replace("_", "-")
+    if found := [entry for entry in catalogue.entries() if entry.id == wanted]:
+        return found
+    known = [entry.id for entry in catalogue.entries()]
+    hint = did_you_mean(wanted, [name for name in known if wanted in name.split("-")] or known)
+    raise AsbuiltError(f"there is no rule '{printable(rule)}'{hint or '.'} `asbuilt rules` lists them.")
+
+
+def _with_remedy(entry: "Entry") -> "Entry":
+    """A kind of cause has a general remedy, for a log that allows no better one."""
+    from dataclasses import replace
+
+    from asbuilt.logs.rules import table
+
+    if not entry.page.endswith("log-causes.md"):
+        return entry
+    return replace(entry, text=f"{table('knowledge')['kinds'][entry.id]['remedy']}\n\n{entry.text}".strip())

@@ -1,0 +1,105 @@
+"""SARIF 2.1.0, within what GitHub's code scanning reads."""
+
+import hashlib
+import json
+import re
+from collections import Counter
+from typing import Any
+from urllib.parse import quote
+
+from asbuilt import __version__
+from asbuilt.finding import Finding, Report, Severity
+from asbuilt.report.catalogue import entry_for
+from asbuilt.report.overview import Overview, by_urgency, evidence, sentence
+from asbuilt.report.places import Checkout, Place
+from asbuilt.text import printable
+
+Row = dict[str, Any]
+
+# GitHub refuses a run with more.
+MOST_RESULTS = 25_000
+_MOST_EVIDENCE = 20
+_MOST_FILES = 100
+_LONGEST_LINE = 600
+
+
+def render(report: Report, view: Overview) -> str:
+    checkout, findings = Checkout(report), by_urgency(report)[:MOST_RESULTS]
+    rules = list(dict.fromkeys(finding.rule for finding in findings))
+    seen = Counter[str]()
+    results = []
+    for finding in findings:
+        place = checkout.place(finding)
+        result = _result(finding, place, report.strict) | {"ruleIndex": rules.index(finding.rule)}
+        if not (place and place.line):
+            # GitHub tells alerts apart by the text of their line, which a binary does not have.
+            seen[digest := _fingerprint(finding)] += 1
+            result["partialFingerprints"] = {"primaryLocationLineHash": f"{digest}:{seen[digest]}"}
+        results.append(result)
+    invocation: Row = {"executionSuccessful": True}
+    if rest := len(report.findings) - len(findings):
+        text = f"{rest:,} less pressing findings were left out, which `--format json` lists"
+        invocation["toolExecutionNotifications"] = [{"level": "warning", "message": {"text": text}}]
+    driver = {"name": "asbuilt", "version": __version__, "rules": [_rule(rule, view.command) for rule in rules]}
+    run = {
+        "tool": {"driver": driver},
+        "invocations": [invocation],
+        "results": results,
+        "properties": {"command": view.command, "ok": report.ok, "verdict": printable(view.headline)},
+    }
+    log = {"$schema": "https://json.schemastore.org/sarif-2.1.0.json", "version": "2.1.0", "runs": [run]}
+    return json.dumps(log, indent=2) + "\n"
+
+
+def _rule(rule: str, command: str) -> Row:
+    entry = entry_for(rule, command)
+    summary = f"{sentence(entry.plain_summary)}." if entry else "A kind of cause that a file of log rules defines."
+    text = entry.text if entry and entry.text else summary
+    return {
+        "id": printable(rule),
+        "shortDescription": {"text": _literal(summary)},
+        "fullDescription": {"text": _literal(summary)},
+        "help": {"text": _literal(text), "markdown": _literal(text)},
+    }
+
+
+def _result(finding: Finding, place: Place | None, strict: bool) -> Row:
+    is_note = finding.severity is Severity.NOTE
+    subject = f"{finding.subject}: " if finding.subject and finding.subject not in finding.files else ""
+    unchecked = "(unchecked) " if finding.severity is Severity.UNCHECKED else ""
+    lines = [f"{unchecked}{subject}{finding.message}", *filter(None, [finding.remedy])]
+    lines += evidence(finding, _MOST_EVIDENCE)
+    result: Row = {
+        "ruleId": printable(finding.rule),
+        "level": "error" if finding.blocks(strict=strict) else "note" if is_note else "warning",
+        "message": {"text": _literal("\n".join(printable(line[:_LONGEST_LINE]) for line in lines))},
+        "locations": [_location(finding, place)],
+        "properties": {"severity": finding.severity.value, "subject": printable(finding.subject)},
+    }
+    if finding.waived:
+        result["suppressions"] = [{"kind": "external", "justification": printable(finding.waived)}]
+    return result
+
+
+def _location(finding: Finding, place: Place | None) -> Row:
+    """GitHub refuses a result without a file, so one that is not in the checkout goes by its name."""
+    place = place or Place(next(iter(finding.files), finding.subject).lstrip("/") or ".", finding.line)
+    uri = quote(place.path.encode(errors="backslashreplace"))
+    region = {"region": {"startLine": place.line}} if place.line else {}
+    names = dict.fromkeys(map(printable, finding.files[:_MOST_FILES]))
+    location: Row = {"physicalLocation": {"artifactLocation": {"uri": uri}, **region}}
+    if names and not region:
+        location["logicalLocations"] = [{"fullyQualifiedName": name} for name in names]
+    return location
+
+
+def _literal(text: str) -> str:
+    """In SARIF's messages, braces are placeholders and [a](b) is a link."""
+    text = re.sub(r"[\\\[\]]", r"\\\g<0>", text) if "](" in text else text
+    return text.replace("{", "{{").replace("}", "}}")
+
+
+def _fingerprint(finding: Finding) -> str:
+    """Without the numbers, so that an alert outlives a new version or another count of kernels."""
+    words = re.sub(r"[\d,.]+", "", f"{finding.subject} {finding.message}")
+    return hashlib.sha256(ascii((finding.rule, finding.files[:1], finding.wanted, words)).encode()).hexdigest()[:16]
