@@ -13,6 +13,7 @@ from typing import Any
 from asbuilt.api.inputs import Group
 from asbuilt.api.patching import patch
 from asbuilt.checks.repair import Repair
+from asbuilt.errors import InputError, limits
 from asbuilt.package import Form, Package, records, rewriting
 from asbuilt.package.records import Digest
 
@@ -21,17 +22,6 @@ from asbuilt.package.records import Digest
 class Job:
     package: Package
     repair: Repair
-
-    @property
-    def names(self) -> list[str]:
-        """Every name of the file, since conda records a hash for links too."""
-        contents, names = self.package.contents, [self.repair.binary.path]
-        targets = {n: posixpath.normpath(posixpath.join(posixpath.dirname(n), t)) for n, t in contents.symlinks.items()}
-        for name in names:
-            names += [
-                n for n, target in (*targets.items(), *contents.hard_links.items()) if target == name and n not in names
-            ]
-        return names
 
     def to_json(self) -> dict[str, Any]:
         repair = self.repair
@@ -44,6 +34,35 @@ class Job:
             "kept": [{"entry": entry, "needed_for": library} for entry, library in repair.kept],
             "cleared_exec_stack": repair.clears_stack,
         }
+
+
+def is_own(group: Group, root: Path, name: str) -> bool:
+    """Whether a file lies in the package's folder or environment. Records and linked folders can lead anywhere."""
+    homes = [os.path.realpath(home) for home in (root, *([group.home.prefix] if group.home else []))]
+    # Records are matched by the normal form of a path, so a `..` after a link must stay inside either way.
+    folders = (os.path.realpath(os.path.dirname(path)) for path in (root / name, os.path.normpath(root / name)))
+    return not (root / name).is_symlink() and all(any(map(Path(folder).is_relative_to, homes)) for folder in folders)
+
+
+def _with_names(jobs: list[Job]) -> Iterator[tuple[Job, list[str]]]:
+    """Each job with every name of its file, since conda records a hash for links too."""
+    aliases = {package: _aliases(package) for package in {job.package for job in jobs}}
+    for job in jobs:
+        names = [job.repair.binary.path]
+        seen = set(names)
+        for name in names:
+            names += (found := [alias for alias in aliases[job.package].get(name, ()) if alias not in seen])
+            seen.update(found)
+        yield job, list(dict.fromkeys(names))
+
+
+def _aliases(package: Package) -> dict[str, list[str]]:
+    aliases: dict[str, list[str]] = {}
+    for name, target in package.contents.symlinks.items():
+        aliases.setdefault(posixpath.normpath(posixpath.join(posixpath.dirname(name), target)), []).append(name)
+    for name, target in package.contents.hard_links.items():
+        aliases.setdefault(target, []).append(name)
+    return aliases
 
 
 @contextmanager
@@ -67,10 +86,17 @@ def write(group: Group, jobs: list[Job], destination: Path | None) -> None:
             if first.form is Form.BINARY:
                 _patched_copy(first.source, scratch / "copy", jobs)
             else:
-                shutil.copytree(first.root, scratch / "copy", symlinks=True)
+                shutil.copytree(first.root, scratch / "copy", symlinks=True, copy_function=_copy_file)
                 moved = replace(first, root=scratch / "copy")
                 _write_in_place(Group((moved,)), [replace(job, package=moved) for job in jobs])
             os.replace(scratch / "copy", destination)
+
+
+def _copy_file(source: str, copy: str) -> None:
+    """A device would be read without end."""
+    if not os.path.isfile(source):
+        raise InputError(source, "it is neither a file, a folder nor a link, so it cannot be copied")
+    shutil.copy2(source, copy)
 
 
 def _patched_copy(source: Path, copy: Path, jobs: list[Job]) -> None:
@@ -82,17 +108,18 @@ def _patched_copy(source: Path, copy: Path, jobs: list[Job]) -> None:
 
 def _write_archive(source: Path, jobs: list[Job], destination: Path) -> None:
     with _beside(destination) as scratch:
-        wanted = {job.repair.binary.path: job for job in jobs}
+        wanted = {job.repair.binary.path for job in jobs}
         copies = (
             rewriting.extract(source, lambda name: name in wanted or records.is_record(name), scratch) if jobs else {}
         )
         digests: dict[str, Digest] = {}
-        for name, job in wanted.items():
-            patch(copies[name], job.repair)
-            digests |= dict.fromkeys(job.names, Digest.of(copies[name]))
+        for job, names in _with_names(jobs):
+            patch(copies[names[0]], job.repair)
+            digests |= dict.fromkeys(names, Digest.of(copies[names[0]]))
         # conda's record has the hash of a RECORD that the package holds, so it comes last.
         for name in sorted(filter(records.is_record, copies), key=lambda name: not name.endswith("RECORD")):
-            copies[name].write_bytes(records.updated(name, copies[name].read_bytes(), digests))
+            with limits.reading(source):
+                copies[name].write_bytes(records.updated(name, _read_record(copies[name], name), digests))
             digests[name] = Digest.of(copies[name])
         if jobs:
             with (scratch / "result").open("wb") as result:
@@ -101,6 +128,14 @@ def _write_archive(source: Path, jobs: list[Job], destination: Path) -> None:
             shutil.copyfile(source, scratch / "result")
         shutil.copymode(source, scratch / "result")
         os.replace(scratch / "result", destination)
+
+
+def _read_record(file: Path, name: object) -> bytes:
+    with limits.reading(name):
+        limits.TEXT_SIZE.check(file.stat().st_size, "it is a text of more than {}")
+        data = file.read_bytes()
+        limits.ENTRIES.check(data.count(b"\n") + data.count(b"\r"), "it has more than {} lines")
+    return data
 
 
 def _write_in_place(group: Group, jobs: list[Job]) -> None:
@@ -113,16 +148,17 @@ def _write_in_place(group: Group, jobs: list[Job]) -> None:
             moves[path] = stack.enter_context(_beside(path)) / path.name
             return moves[path]
 
-        for job in jobs:
-            paths = [Path(os.path.normpath(Path(job.package.root or "", name))) for name in job.names]
+        for job, names in _with_names(jobs):
+            root = job.package.root or Path()
+            paths = [Path(os.path.normpath(root / name)) for name in names]
             _patched_copy(paths[0], staged(paths[0]), [job])
             digests |= dict.fromkeys(paths, Digest.of(moves[paths[0]]))
-            for alias in paths[1:]:
-                if not alias.is_symlink():
+            for name, alias in zip(names[1:], paths[1:], strict=True):
+                if is_own(group, root, name):
                     os.link(moves[paths[0]], staged(alias))
         for root, name in _records_of(group):
             relative = {Path(os.path.relpath(path, root)).as_posix(): digest for path, digest in digests.items()}
-            old = (root / name).read_bytes()
+            old = _read_record(root / name, root / name)
             if (new := records.updated(name, old, relative)) != old:
                 staged(root / name).write_bytes(new)
                 shutil.copymode(root / name, moves[root / name])
@@ -145,5 +181,5 @@ def _records_of(group: Group) -> list[tuple[Path, str]]:
     for distribution in group.home.distributions if group.home else ():
         record = distribution.record.relative_to(distribution.root).as_posix()
         found.add((distribution.root, record if records.is_record(record) else f"{record}/RECORD"))
-    present = [(root, name) for root, name in found if (root / name).is_file() and not (root / name).is_symlink()]
+    present = [(root, name) for root, name in found if (root / name).is_file() and is_own(group, root, name)]
     return sorted(present, key=lambda record: (not record[1].endswith("RECORD"), record))

@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 
 from asbuilt.api.auditing import audit
-from asbuilt.api.fix_writing import Job, write
+from asbuilt.api.fix_writing import Job, is_own, write
 from asbuilt.api.inputs import Companion, Group, PathLike, as_list, open_companions, open_groups
 from asbuilt.api.waivers import Waivers
 from asbuilt.binary import Binary
@@ -81,7 +81,7 @@ def _plan(
         case = Case.at(site, package, asked)
         for repair in plan_repairs(case, site_for, partial(_is_waived, waivers, case)):
             # A link out of a folder leads to a file that is not the folder's to change.
-            if not (package.root and (package.root / repair.binary.path).is_symlink()):
+            if package.root is None or is_own(group, package.root, repair.binary.path):
                 yield Job(package, repair)
 
 

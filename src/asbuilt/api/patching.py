@@ -12,6 +12,8 @@ from asbuilt.checks.repair import Repair
 from asbuilt.errors import AsbuiltError, InputError
 from asbuilt.package import disk
 
+_PATIENCE_SECONDS = 900
+
 
 def patch(file: Path, repair: Repair) -> None:
     steps = []
@@ -24,7 +26,14 @@ def patch(file: Path, repair: Repair) -> None:
     if repair.clears_stack:
         steps.append(["--clear-execstack"])
     for arguments in steps:
-        done = subprocess.run([_patchelf(), *arguments, file], capture_output=True, text=True, errors="replace")
+        # patchelf replaces an argument that begins with @ by the contents of the file that it names.
+        if arguments[-1].startswith("@"):
+            raise InputError(repair.binary.path, "patchelf cannot set a search path that begins with @")
+        command = [_patchelf(), *arguments, os.path.abspath(file)]
+        try:
+            done = subprocess.run(command, capture_output=True, text=True, errors="replace", timeout=_PATIENCE_SECONDS)
+        except subprocess.TimeoutExpired:
+            raise InputError(repair.binary.path, f"patchelf did not finish in {_PATIENCE_SECONDS} s") from None
         if done.returncode:
             raise InputError(repair.binary.path, f"patchelf failed: {' '.join(done.stderr.split())}")
     if not _is_as_planned(disk.read_file(file, repair.binary.path).binary, repair):

@@ -6,6 +6,7 @@ from asbuilt.binary.elf_symbols import code_of, read_symbols
 from asbuilt.binary.facts import Binary, Kind, Layout, Linkage
 from asbuilt.binary.source import CHUNK_SIZE, Source, read_exactly, require_inside
 from asbuilt.binary.symbols import to_text
+from asbuilt.errors import limits
 
 _ET_EXEC, _ET_DYN = 2, 3
 _CODE = 5  # readable and executable
@@ -28,6 +29,7 @@ _MACHINES = {
 _RETURNS_STUB_ERROR = {"x86_64": b"\xb8\x22\0\0\0", "aarch64": b"\x40\x04\x80\x52", "ppc64le": b"\x22\0\x60\x38"}
 _LARGEST_STUB = 4 << 20
 _SMALLEST_END, _LARGEST_END = 12 << 20, 40 << 20
+_MOST_SEGMENTS_PLANNED = 256
 
 
 def plan(source: Source) -> list[range]:
@@ -37,6 +39,8 @@ def plan(source: Source) -> list[range]:
     source.keep(source.size - span, source.size)
     elf = Elf(source)
     source.keep(elf.sections_at - CHUNK_SIZE, elf.sections_at + CHUNK_SIZE)
+    if len(elf.segments) > _MOST_SEGMENTS_PLANNED:
+        return []
     for segment in elf.segments:
         holds_tables = segment.offset == 0 or segment.offset > elf.sections_at
         if segment.type in (headers.PT_DYNAMIC, headers.PT_INTERP) or holds_tables:
@@ -112,6 +116,7 @@ def _linkage(elf: Elf) -> Linkage:
     def paths(tag: int) -> tuple[str, ...]:
         # The loader ignores an empty list, but takes an empty entry in one for the working directory.
         text = elf.string(elf.tags[tag]) if tag in elf.tags else ""
+        limits.LOAD_COMMANDS.check(text.count(":") + 1, "its search path has more than {} entries")
         return tuple(text.split(":")) if text else ()
 
     interpreter = None

@@ -9,11 +9,13 @@ from typing import NamedTuple
 
 from asbuilt.binary.source import Damaged, Source, read_exactly, require_inside
 from asbuilt.binary.symbols import to_text
+from asbuilt.errors import limits
 
 PT_LOAD, PT_DYNAMIC, PT_INTERP, PT_GNU_EH_FRAME, PT_GNU_STACK = 1, 2, 3, 0x6474E550, 0x6474E551
 PF_X = 1
 SHT_DYNAMIC, SHT_NOBITS, SHT_DYNSYM = 6, 8, 11
 DT_NEEDED, DT_STRTAB, DT_STRSZ, DT_SONAME, DT_RPATH, DT_RUNPATH = 1, 5, 10, 14, 15, 29
+_NAMES_PER_BYTE = 4
 
 
 class Segment(NamedTuple):
@@ -42,6 +44,7 @@ class Elf:
         self.is_64_bit = ident[4] == 2
         self.order = "<" if ident[5] == 1 else ">"
         self.os_abi = ident[7]
+        self._name_bytes = limits.Tally(limits.TABLE_SIZE, "its names add up to more than {}")
         header = self.unpack("HHIWWWIHHHHHH", 16, "the ELF header")
         self.type, self.machine, _, _, self._segments_at, self.sections_at = header[:6]
         self._segment_size, self._segment_count, self._section_size, self._section_count, self._names_index = header[8:]
@@ -54,10 +57,22 @@ class Elf:
         layout = self.layout(fields)
         return layout.unpack(read_exactly(self.source, offset, layout.size, what))
 
+    def require_room(self, offset: int, entry_size: int, count: int, what: str) -> None:
+        require_inside(self.source, offset, entry_size * count, what)
+        limits.ENTRIES.check(count, f"{what} has more than {{}} entries")
+
+    def count_names(self, length: int) -> None:
+        """Names may share their bytes, so a small table could spell gigabytes of them."""
+        if self._name_bytes.count + length > _NAMES_PER_BYTE * self.source.size:
+            raise Damaged("its names add up to far more than its size")
+        self._name_bytes.add(length)
+
     def _table(self, fields: str, offset: int, entry_size: int, count: int, what: str) -> list[tuple[int, ...]]:
         layout = self.layout(fields)
         if count and entry_size != layout.size:
             raise Damaged(f"{what} has entries of {entry_size} bytes")
+        if count:
+            self.require_room(offset, entry_size, count, what)
         return list(layout.iter_unpack(read_exactly(self.source, offset, entry_size * count, what))) if count else []
 
     @cached_property
@@ -88,7 +103,7 @@ class Elf:
         if names_index >= len(rows):
             raise Damaged("the section names are outside the section table")
         names = read_exactly(self.source, rows[names_index][4], rows[names_index][5], "the table of section names")
-        sections = [Section(string_at(names, row[0]), row[1], row[3], row[4], row[5]) for row in rows[1:]]
+        sections = [Section(self._string_at(names, row[0]), row[1], row[3], row[4], row[5]) for row in rows[1:]]
         for section in sections:
             if section.size and section.type not in (0, SHT_NOBITS):
                 require_inside(self.source, section.offset, section.size, f"section {section.name}")
@@ -106,6 +121,7 @@ class Elf:
             if not tag:
                 break
             entries.append((tag, value))
+            limits.LOAD_COMMANDS.check(len(entries), "the dynamic section has more than {} entries")
         return entries
 
     @cached_property
@@ -119,7 +135,14 @@ class Elf:
         return self.read_mapped(self.tags[DT_STRTAB], self.tags.get(DT_STRSZ, 0), "the dynamic string table")
 
     def string(self, offset: int) -> str:
-        return string_at(self.strings, offset)
+        return self._string_at(self.strings, offset)
+
+    def _string_at(self, table: bytes, offset: int) -> str:
+        end = table.find(0, offset) if offset < len(table) else -1
+        if end < 0:
+            raise Damaged("a name lies outside its string table")
+        self.count_names(end - offset)
+        return to_text(table[offset:end])
 
     def offset_of(self, address: int, what: str) -> int:
         for segment in self.segments:
@@ -129,10 +152,3 @@ class Elf:
 
     def read_mapped(self, address: int, size: int, what: str) -> bytes:
         return read_exactly(self.source, self.offset_of(address, what), size, what) if size else b""
-
-
-def string_at(table: bytes, offset: int) -> str:
-    end = table.find(0, offset) if offset < len(table) else -1
-    if end < 0:
-        raise Damaged("a name lies outside its string table")
-    return to_text(table[offset:end])

@@ -3,7 +3,7 @@
 import sys
 from array import array
 from collections.abc import Iterator
-from itertools import compress
+from itertools import compress, repeat
 from operator import mul, not_
 
 from asbuilt.binary.elf_headers import SHT_DYNSYM, Elf
@@ -19,15 +19,18 @@ _IS_GLOBAL = bytes(info >> 4 != _STB_LOCAL for info in range(256))
 _VERSION_IS_WEAK = 2
 _EM_MIPS = 8
 _MOST_VERSIONS = 0x8000
+_LONGEST_HASH_CHAIN = 0x10000
+_NAMES_AT_ONCE = 256
 
 
 def read_symbols(elf: Elf) -> tuple[SymbolTable, dict[str, tuple[str, ...]]]:
     """Return the symbols, and the versions that each needed library must define."""
     needs = list(_version_needs(elf))
-    required: dict[str, tuple[str, ...]] = {}
+    by_library: dict[str, list[str]] = {}
     for _, library, version, weak in needs:
         if not weak:
-            required[library] = (*required.get(library, ()), version)
+            by_library.setdefault(library, []).append(version)
+    required = {library: tuple(versions) for library, versions in by_library.items()}
     if _DT_SYMTAB not in elf.tags:
         return SymbolTable(), required
 
@@ -55,7 +58,20 @@ def read_symbols(elf: Elf) -> tuple[SymbolTable, dict[str, tuple[str, ...]]]:
     )
     exported = list(map(mul, sections, infos.translate(_IS_GLOBAL)))
     offsets, indexes = array("I", compress(names, exported)), array("H", compress(versions, exported))
-    return SymbolTable(imports, elf.strings, offsets, indexes, dict(_version_definitions(elf))), required
+    defined = dict(_version_definitions(elf))
+    return SymbolTable(imports, elf.strings, offsets, _name_ends(elf, offsets), indexes, defined), required
+
+
+def _name_ends(elf: Elf, offsets: "array[int]") -> "array[int]":
+    ends = array("Q")
+    for first in range(0, len(offsets), _NAMES_AT_ONCE):
+        starts = offsets[first : first + _NAMES_AT_ONCE].tolist()
+        found = list(map(elf.strings.find, repeat(0), starts))
+        if -1 in found:
+            raise Damaged("a name lies outside its string table")
+        elf.count_names(sum(found) - sum(starts))
+        ends.fromlist(found)
+    return ends
 
 
 def code_of(elf: Elf, name: str, longest: int) -> bytes:
@@ -69,7 +85,9 @@ def code_of(elf: Elf, name: str, longest: int) -> bytes:
 
 
 def _table(elf: Elf, count: int) -> bytes:
-    return elf.read_mapped(elf.tags.get(_DT_SYMTAB, 0), count * (24 if elf.is_64_bit else 16), "the symbol table")
+    entry_size, what = 24 if elf.is_64_bit else 16, "the symbol table"
+    elf.require_room(0, entry_size, count, what)
+    return elf.read_mapped(elf.tags.get(_DT_SYMTAB, 0), count * entry_size, what)
 
 
 def _numbers(elf: Elf, data: bytes, code: str) -> "array[int]":
@@ -96,9 +114,10 @@ def _symbol_count(elf: Elf) -> int:
     if last < first_hashed:
         return max(first_hashed, max(_relocated_symbols(elf) or [0]) + 1)
     chains_at = elf.offset_of(buckets_at, what) + 4 * (bucket_count - first_hashed)
-    while not elf.unpack("I", chains_at + 4 * last, what)[0] & 1:
-        last += 1
-    return last + 1
+    for number in range(last, last + _LONGEST_HASH_CHAIN):
+        if elf.unpack("I", chains_at + 4 * number, what)[0] & 1:
+            return number + 1
+    raise Damaged(f"{what} does not end")
 
 
 def _relocated_symbols(elf: Elf) -> set[int] | None:

@@ -12,6 +12,7 @@ from asbuilt.binary.symbols import SymbolTable
 from asbuilt.target import CudaArch, Version, parse_version
 
 _MODULE_SUFFIX = re.compile(r"\.(cpython-|pypy|abi3\.)|\.pyd$", re.IGNORECASE)
+_VERSION = re.compile(r"[0-9]{1,9}(\.[0-9]{1,9}){0,9}")
 
 
 class Kind(str, Enum):
@@ -103,7 +104,7 @@ class Linkage:
             for name in names
             if name.startswith(prefix)
         ]
-        versions = [parse_version(number) for number in numbers if all(map(str.isdecimal, number.split(".")))]
+        versions = [parse_version(number) for number in numbers if _VERSION.fullmatch(number)]
         if family == "GLIBC" and "ABI_DT_RELR" in numbers:
             versions.append((2, 36))
         return max(versions, default=None)

@@ -2,6 +2,7 @@
 
 import re
 import struct
+from collections import Counter
 from dataclasses import dataclass
 from functools import cache
 
@@ -10,6 +11,7 @@ import zstandard
 
 from asbuilt.binary.facts import Fatbin
 from asbuilt.binary.source import Source
+from asbuilt.errors import limits
 from asbuilt.target import CudaArch, Version, toolkits_for_ptx_isa
 
 FATBIN_SIGNATURE = b"\x50\xed\x55\xba\x01\x00\x10\x00"
@@ -23,6 +25,7 @@ _LZ4, _ZSTD, _SUFFIX_A, _SUFFIX_F = 0x2000, 0x8000, 0x100000, 0x200000
 # An image without kernels is a few KiB at most, so only small ones are opened to see.
 _MAY_BE_EMPTY = 8 << 10
 _LARGEST_SAMPLE = 16 << 20
+_MOST_SAMPLED = 256 << 20
 _RELEASE = re.compile(rb"Cuda compilation tools, release (\d{1,3})\.(\d{1,3})")
 _PTX_HEADER = re.compile(rb"\.version (\d{1,3})\.(\d{1,3})\s+\.target sm_(\d{2,4})([af]?)\b")
 
@@ -52,10 +55,19 @@ class _Image:
     plain_size: int
 
 
+class Effort:
+    """What the device code of one binary may still cost."""
+
+    def __init__(self, size: int) -> None:
+        self.images = limits.Tally(limits.IMAGES, "it has more than {} images of device code")
+        # Large images are opened only to learn the toolkit, so past this they are left shut, and nothing is refused.
+        self.sample_bytes = min(limits.RATIO.value * size, size + _MOST_SAMPLED)
+
+
 _arch = cache(CudaArch)
 
 
-def read_container(source: Source, start: int, *, sample: bool) -> Found:
+def read_container(source: Source, start: int, effort: Effort, *, sample: bool) -> Found:
     """Walk one container. With `sample`, open a cubin even if it is large, to learn the toolkit."""
     header = source.read(start, _CONTAINER.size)
     position = start + _CONTAINER.size
@@ -68,12 +80,14 @@ def read_container(source: Source, start: int, *, sample: bool) -> Found:
         image = _read_entry(source, position, end)
         if image is None:
             return Found(start, position, None)
+        effort.images.add()
         position = image.offset + image.stored_size
         if image.kind not in (_PTX, _CUBIN):
             continue
         images.append(image)
         limit = _LARGEST_SAMPLE if sample and image.kind == _CUBIN else _MAY_BE_EMPTY
-        if not opened and image.plain_size <= limit:
+        if not opened and image.plain_size <= limit and image.plain_size <= max(effort.sample_bytes, _MAY_BE_EMPTY):
+            effort.sample_bytes -= image.plain_size
             payload = _payload(source, image)
             has_kernels = _has_kernels(payload)
             opened = image.kind == _CUBIN
@@ -165,8 +179,8 @@ def read_bare_ptx(source: Source, signature_at: int) -> Found | None:
 
 def likeliest_toolkits(found: list[Found]) -> tuple[Version, ...]:
     """The toolkit of most cubins, so that one statically linked library does not decide."""
-    sampled = [item.toolkit for item in found if item.toolkit]
+    sampled = Counter(item.toolkit for item in found if item.toolkit)
     if sampled:
-        return (max(sorted(set(sampled)), key=sampled.count),)
+        return (max(sorted(sampled), key=sampled.__getitem__),)
     isa = max((item.ptx_isa for item in found if item.ptx_isa), default=None)
     return toolkits_for_ptx_isa(isa) if isa else ()

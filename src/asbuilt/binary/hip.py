@@ -8,7 +8,7 @@ from collections import Counter
 import zstandard
 
 from asbuilt.binary.facts import Fatbin
-from asbuilt.binary.fatbin import Found
+from asbuilt.binary.fatbin import Effort, Found
 from asbuilt.binary.source import Source
 
 BUNDLE_SIGNATURE = b"__CLANG_OFFLOAD_BUNDLE__"
@@ -18,20 +18,21 @@ _ENTRY = struct.Struct("<QQQ")
 _COMPRESSED_HEADER_SIZE = {1: 20, 2: 24, 3: 32}
 _ZLIB, _ZSTD = 0, 1
 _TABLE_SIZE = 64 << 10
+_LONGEST_NAME = 256
 # zstd gives nothing until it has a whole block, of up to 128 KiB.
 _PACKED_TABLE_SIZE = 256 << 10
 _TARGET = re.compile(rb"-(gfx[0-9a-z-]+|amdgcnspirv)(:|$)")
 
 
-def read_bundle(source: Source, start: int) -> Found:
-    table = _read_table(source.read(start, _TABLE_SIZE))
+def read_bundle(source: Source, start: int, effort: Effort) -> Found:
+    table = _read_table(source.read(start, _TABLE_SIZE), effort)
     if table is None or start + table[1] > source.size:
         return Found(start, start + 1, None)
     sizes, length = table
     return Found(start, start + length, Fatbin(hip=tuple(sizes)), sizes=tuple(sizes.items()))
 
 
-def read_compressed_bundle(source: Source, start: int) -> Found:
+def read_compressed_bundle(source: Source, start: int, effort: Effort) -> Found:
     broken = Found(start, start + 1, None)
     data = source.read(start, _PACKED_TABLE_SIZE)
     version, method = data[4], int.from_bytes(data[6:8], "little")
@@ -47,7 +48,7 @@ def read_compressed_bundle(source: Source, start: int) -> Found:
             plain = zstandard.ZstdDecompressor(max_window_size=1 << 31).stream_reader(packed).read(_TABLE_SIZE)
     except (zlib.error, zstandard.ZstdError):
         return broken
-    table = _read_table(plain)
+    table = _read_table(plain, effort)
     if table is None:
         return broken
     # The images are compressed together, so each target gets its share of the whole.
@@ -56,7 +57,7 @@ def read_compressed_bundle(source: Source, start: int) -> Found:
     return Found(start, start + length, Fatbin(hip=tuple(sizes)), sizes=shares)
 
 
-def _read_table(data: bytes) -> tuple[Counter[str], int] | None:
+def _read_table(data: bytes, effort: Effort) -> tuple[Counter[str], int] | None:
     """Return a plain bundle's bytes by GPU target, and its length."""
     position = len(BUNDLE_SIGNATURE) + 8
     count = int.from_bytes(data[position - 8 : position], "little")
@@ -64,6 +65,7 @@ def _read_table(data: bytes) -> tuple[Counter[str], int] | None:
         return None
     targets: Counter[str] = Counter()
     length = 0
+    effort.images.add(count)
     for _ in range(count):
         if position + _ENTRY.size > len(data):
             return None
@@ -72,7 +74,7 @@ def _read_table(data: bytes) -> tuple[Counter[str], int] | None:
         if position > len(data):
             return None
         length = max(length, position, offset + size)
-        target = _TARGET.search(data[position - name_length : position])
+        target = _TARGET.search(data[position - name_length : position]) if name_length <= _LONGEST_NAME else None
         if target and size:
             targets[target[1].decode()] += size
     return targets, length
@@ -80,5 +82,5 @@ def _read_table(data: bytes) -> tuple[Counter[str], int] | None:
 
 def code_object_target(code_object: bytes) -> str | None:
     """The GPU of an AMD code object that is a file of its own."""
-    named = re.search(rb"amdgcn-amd-amdhsa--(gfx\d+(?:-\d+)?-generic|gfx[0-9a-f]+)", code_object)
+    named = re.search(rb"amdgcn-amd-amdhsa--(gfx\d{1,4}(?:-\d)?-generic|gfx[0-9a-f]{1,8})", code_object)
     return named[1].decode() if named else None

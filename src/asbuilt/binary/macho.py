@@ -13,6 +13,7 @@ from macholib.ptypes import sizeof
 from asbuilt.binary.facts import Binary, Kind, Layout, Linkage
 from asbuilt.binary.source import CHUNK_SIZE, Damaged, Source, read_exactly, require_inside
 from asbuilt.binary.symbols import to_text
+from asbuilt.errors import limits
 from asbuilt.target import Version
 
 _CPUS = {7: "i686", 12: "arm", 18: "ppc", 0x1000007: "x86_64", 0x100000C: "aarch64", 0x1000012: "ppc64"}
@@ -90,6 +91,8 @@ def _extents(source: Source) -> list[tuple[int, int]]:
     slices = [_structure(entry, table[offset:], ">") for offset in range(0, len(table), step)]
     for part in slices:
         require_inside(source, part.offset, part.size, "one of its architectures")
+    if sum(part.size for part in slices) > source.size:
+        raise Damaged("its architectures overlap")
     return [(int(part.offset), int(part.size)) for part in slices]
 
 
@@ -100,6 +103,8 @@ def _read_slice(source: Source, start: int, size: int) -> _Slice:
     layout, order = _HEADERS[head[:4]]
     header = _structure(layout, head, order)
     part = _Slice(_CPUS.get(header.cputype, f"cpu-{header.cputype:#x}"), _KINDS.get(header.filetype, Kind.OBJECT))
+    if sizeof(layout) + header.sizeofcmds > size:
+        raise Damaged(f"the list of load commands ends at byte {sizeof(layout) + header.sizeofcmds:,} of {size:,}")
     commands = read_exactly(source, start + sizeof(layout), header.sizeofcmds, "the list of load commands")
     for command, body in _commands(commands, header.ncmds, order):
         if command in (*_NEEDS, *_MAY_USE, mach_o.LC_ID_DYLIB, mach_o.LC_RPATH):
@@ -123,7 +128,8 @@ def _read_slice(source: Source, start: int, size: int) -> _Slice:
 
 def _commands(data: bytes, count: int, order: str) -> Iterator[tuple[int, bytes]]:
     offset, head_size = 0, sizeof(mach_o.load_command)
-    for _ in range(count):
+    for number in range(count):
+        limits.LOAD_COMMANDS.check(number + 1, "it has more than {} load commands")
         command = _structure(mach_o.load_command, data[offset : offset + head_size], order)
         if not head_size <= command.cmdsize <= len(data) - offset:
             raise Damaged("a load command has an impossible size")

@@ -1,5 +1,6 @@
 """Facts from a Windows DLL or program."""
 
+from itertools import count
 from typing import Any
 
 import pefile
@@ -7,12 +8,12 @@ import pefile
 from asbuilt.binary.facts import Binary, Kind, Layout, Linkage
 from asbuilt.binary.source import CHUNK_SIZE, Damaged, Source, require_inside
 from asbuilt.binary.symbols import to_text
+from asbuilt.errors import limits
 
 _MACHINES = {0x14C: "i686", 0x1C4: "arm", 0x8664: "x86_64", 0xAA64: "aarch64"}
 _IMPORTS, _DELAYED_IMPORTS = 1, 13
 _DESCRIPTOR_SIZES = {_IMPORTS: 20, _DELAYED_IMPORTS: 32}
 _NAME_OFFSETS = {_IMPORTS: 12, _DELAYED_IMPORTS: 4}
-_MOST_IMPORTS = 4096
 _NEAR_IMPORTS = 4 << 20
 
 
@@ -93,10 +94,11 @@ def _libraries(pe: Any, source: Source, index: int) -> tuple[str, ...]:
     if start is None:
         return ()
     names = []
-    for number in range(_MOST_IMPORTS):
+    for number in count():
         field_at = start + number * _DESCRIPTOR_SIZES[index] + _NAME_OFFSETS[index]
         address = int.from_bytes(source.read(field_at, 4), "little")
         if not address:
             break
+        limits.LOAD_COMMANDS.check(number + 1, "it imports more than {} libraries")
         names.append(to_text(source.read(_offset(pe, address), 512).partition(b"\0")[0]))
     return tuple(dict.fromkeys(names))

@@ -1,7 +1,10 @@
 """Recognise a binary by its first bytes, and join its format's facts with the device code found in it."""
 
+from bisect import bisect_left, bisect_right
+from collections.abc import Sequence
 from dataclasses import replace
 from importlib import import_module
+from itertools import accumulate
 from typing import Protocol, cast
 
 from asbuilt.binary import fatbin, hip
@@ -81,11 +84,13 @@ def _code_object(data: bytes, name: str, size: int) -> DeviceCode:
 
 def _with_contents(layout: Layout, contents: Scan) -> Binary:
     _require_whole_sections(layout, contents)
-    containers = [found for found in contents.containers if not _inside(found.start, layout.relocatable_sections)]
+    relocatable = _Extents(layout.relocatable_sections)
+    containers = [found for found in contents.containers if found.start not in relocatable]
     registered, embedded = containers, []
     if layout.fatbin_sections is not None:
-        registered = [found for found in containers if _inside(found.start, layout.fatbin_sections)]
-        embedded = [found for found in containers if not _inside(found.start, layout.fatbin_sections)]
+        sections = _Extents(layout.fatbin_sections)
+        registered = [found for found in containers if found.start in sections]
+        embedded = [found for found in containers if found.start not in sections]
     device = DeviceCode(
         loadable=_fatbins(registered + contents.bare_ptx + contents.bundles),
         embedded=_fatbins(embedded),
@@ -113,17 +118,27 @@ def _require_whole_sections(layout: Layout, contents: Scan) -> None:
         ("HIP bundle", hip_sections, contents.bundles, []),
     ):
         broken = [item.start for item in found if item.fatbin is None] + litter
+        starts, extents = [item.start for item in found], _Extents(sections)
         for section in sections:
-            first = min((item.start for item in found if item.start in section), default=None)
-            if first is None or first - section.start > _MOST_LEADING_PADDING:
+            first, beyond = bisect_left(starts, section.start), bisect_left(starts, section.stop)
+            if first == beyond or starts[first] - section.start > _MOST_LEADING_PADDING:
                 broken.append(section.start)
-            broken += [item.start for item in found if item.start in section and item.end > section.stop]
-        if offsets := [offset for offset in broken if _inside(offset, sections)]:
+            elif found[beyond - 1].end > section.stop:
+                broken.append(starts[beyond - 1])
+        if offsets := [offset for offset in broken if offset in extents]:
             raise Damaged(f"the {name} at byte {min(offsets):,} is damaged")
 
 
-def _inside(offset: int, sections: tuple[range, ...]) -> bool:
-    return any(offset in section for section in sections)
+class _Extents:
+    """The offsets that lie in any of some ranges."""
+
+    def __init__(self, ranges: Sequence[range]) -> None:
+        ordered = sorted(ranges, key=lambda extent: extent.start)
+        self._starts = [extent.start for extent in ordered]
+        self._reaches = [0, *accumulate((extent.stop for extent in ordered), max)]
+
+    def __contains__(self, offset: int) -> bool:
+        return offset < self._reaches[bisect_right(self._starts, offset)]
 
 
 def _sizes(found: list[Found]) -> dict[str, int]:

@@ -10,10 +10,11 @@ from dataclasses import dataclass, field
 from functools import cache
 
 from asbuilt.binary import fatbin, hip
-from asbuilt.binary.fatbin import Found
+from asbuilt.binary.fatbin import Effort, Found
 from asbuilt.binary.markers import MARKERS
 from asbuilt.binary.matcher import Matcher
 from asbuilt.binary.source import CHUNK_SIZE, Source
+from asbuilt.errors import limits
 from asbuilt.target import Version
 
 _ROCM_RELEASE = b"llvm-project roc-"
@@ -25,6 +26,7 @@ _ALWAYS_SAMPLED, _SAMPLED_ONE_IN = 4, 32
 
 @dataclass
 class Scan:
+    effort: Effort
     containers: list[Found] = field(default_factory=list)
     bundles: list[Found] = field(default_factory=list)
     bare_ptx: list[Found] = field(default_factory=list)
@@ -36,14 +38,17 @@ class Scan:
 
 
 def scan(source: Source, passed_over: Sequence[range] = ()) -> Scan:
-    result = Scan()
+    result = Scan(Effort(source.size))
+    hits = limits.Tally(limits.ENTRIES, "it has more than {} of the strings that asbuilt looks for")
     position = 0
     while position < source.size:
         if beyond := max((extent.stop for extent in passed_over if position in extent), default=0):
             position = beyond
             continue
         window_start, window_end = position, position + CHUNK_SIZE
-        for offset, needle in _matcher().find(source.read(window_start, CHUNK_SIZE + _OVERLAP)):
+        found = _matcher().find(source.read(window_start, CHUNK_SIZE + _OVERLAP))
+        hits.add(len(found))
+        for offset, needle in found:
             if not position <= window_start + offset < window_end:
                 continue
             if needle in MARKERS:
@@ -58,7 +63,8 @@ def _containers(source: Source, position: int, result: Scan) -> int:
     while True:
         count = len(result.containers)
         sample = count < _ALWAYS_SAMPLED or count % _SAMPLED_ONE_IN == 0
-        found = fatbin.read_container(source, position, sample=sample)
+        result.effort.images.add()
+        found = fatbin.read_container(source, position, result.effort, sample=sample)
         result.containers.append(found)
         if found.fatbin is None:
             return found.end
@@ -72,17 +78,20 @@ def _containers(source: Source, position: int, result: Scan) -> int:
 
 
 def _bundle(source: Source, start: int, result: Scan) -> int:
-    result.bundles.append(hip.read_bundle(source, start))
+    result.effort.images.add()
+    result.bundles.append(hip.read_bundle(source, start, result.effort))
     return result.bundles[-1].end
 
 
 def _compressed_bundle(source: Source, start: int, result: Scan) -> int:
-    result.bundles.append(hip.read_compressed_bundle(source, start))
+    result.effort.images.add()
+    result.bundles.append(hip.read_compressed_bundle(source, start, result.effort))
     return result.bundles[-1].end
 
 
 def _bare_ptx(source: Source, start: int, result: Scan) -> int:
     found = fatbin.read_bare_ptx(source, start)
+    result.effort.images.add(found is not None)
     if found and found.fatbin:
         result.bare_ptx.append(found)
     return found.end if found else start

@@ -4,8 +4,12 @@ from bisect import bisect_right
 from collections.abc import Iterator
 from typing import IO, Protocol
 
+from asbuilt.errors import limits
+
 CHUNK_SIZE = 1 << 20
 LOOK_BACK = 4096
+# Headers could ask for the whole file to be kept. No linker's ask for this much.
+_MOST_KEPT = 192 << 20
 
 Chunk = bytes | memoryview
 
@@ -30,6 +34,7 @@ class Source(Protocol):
 
 def read_exactly(source: Source, offset: int, size: int, what: str) -> bytes:
     require_inside(source, offset, size, what)
+    limits.TABLE_SIZE.check(size, f"{what} is larger than {{}}")
     data = source.read(offset, size)
     if len(data) != size:
         raise Damaged(f"it ends inside {what}")
@@ -68,6 +73,7 @@ class StreamSource:
         self._starts: list[int] = []
         self._chunks: list[Chunk] = []
         self._settled = 0  # how many of the held chunks stay for good
+        self._kept = 0
         self._wanted: list[tuple[int, int]] = []
 
     def keep(self, start: int, end: int) -> None:
@@ -108,7 +114,8 @@ class StreamSource:
             end = start + len(self._chunks[self._settled])
             if end > offset:
                 return
-            if any(start < wanted_end and wanted_start < end for wanted_start, wanted_end in self._wanted):
+            if self._kept < _MOST_KEPT and any(start < last and first < end for first, last in self._wanted):
                 self._settled += 1
+                self._kept += end - start
             else:
                 del self._starts[self._settled], self._chunks[self._settled]

@@ -4,7 +4,6 @@ from bisect import bisect_left
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import repeat
 from typing import NamedTuple
 
 HIDDEN_VERSION = 0x8000
@@ -27,6 +26,7 @@ class SymbolTable:
     imports: tuple[Import, ...] = ()
     strings: bytes = field(default=b"", repr=False)
     export_offsets: Sequence[int] = field(default=(), repr=False)
+    export_ends: Sequence[int] = field(default=(), repr=False)
     export_versions: Sequence[int] = field(default=(), repr=False)
     versions: Mapping[int, str] = field(default_factory=dict)
 
@@ -56,14 +56,17 @@ class SymbolTable:
     @cached_property
     def _exports(self) -> dict[str, tuple[int, ...]]:
         # All in C, since libtorch_cpu alone exports 65,000 names.
-        strings, offsets = self.strings.decode("latin-1"), self.export_offsets
-        names = list(map(strings.__getitem__, map(slice, offsets, map(strings.find, repeat("\0"), offsets))))
+        strings = self.strings.decode("latin-1")
+        names = list(map(strings.__getitem__, map(slice, self.export_offsets, self.export_ends)))
         alone = {index: (index,) for index in set(self.export_versions)}
         exports: dict[str, tuple[int, ...]] = dict(
             zip(names, map(alone.__getitem__, self.export_versions), strict=True)
         )
         if len(exports) < len(names):
+            others: dict[str, set[int]] = {}
             for name, index in zip(names, self.export_versions, strict=True):
-                if index not in exports[name]:
-                    exports[name] += (index,)
+                if index != exports[name][0]:
+                    others.setdefault(name, set()).add(index)
+            for name, indexes in others.items():
+                exports[name] += tuple(indexes)
         return exports

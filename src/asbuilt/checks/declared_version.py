@@ -40,7 +40,7 @@ def _judge(case: Case, kind: str, declared: Declared, name: str) -> Iterator[Fin
         if value is None:
             return
         used = f"no {NAMES[kind]}"
-    elif number := re.match(r"\d+\.\d+", value or ""):
+    elif number := re.match(r"[0-9]{1,9}\.[0-9]{1,9}", value or ""):
         built_with = [version for versions in evidence.toolkits(kind).values() for version in versions]
         if not built_with:
             yield RULE.unchecked(case, name, "its binaries record no toolkit", [declared.path])

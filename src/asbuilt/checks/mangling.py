@@ -32,7 +32,7 @@ def name_part(symbol: str) -> str | None:
     if start is None:
         return None
     end = start.end()
-    while length := re.match(r"\d{1,4}", symbol[end:]):
+    while length := re.match(r"[0-9]{1,4}", symbol[end : end + 4]):
         end += length.end() + int(length[0])
         if not start[1]:
             break

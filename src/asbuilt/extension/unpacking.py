@@ -3,24 +3,22 @@
 Links are made last, so that nothing is ever written through one, and none may lead out of the prefix.
 """
 
+import mmap
 import os
 import re
-import shlex
 import shutil
 import stat
-import tarfile
-import zipfile
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 
-from asbuilt.binary import CHUNK_SIZE, SNIFF_SIZE, Damaged
-from asbuilt.errors import InputError
-from asbuilt.package import Workers, metadata, tars, zips
-from asbuilt.package.compression import DECOMPRESSION_ERRORS, compression_of, decompressed
-from asbuilt.package.tar_stream import is_tar
-from asbuilt.text import decode
+from asbuilt.binary import SNIFF_SIZE, Chunk, StreamSource
+from asbuilt.errors import InputError, limits
+from asbuilt.extension.links import Links, is_absolute
+from asbuilt.package import contents, metadata, tars, zips
+from asbuilt.package.compression import compression_of
+from asbuilt.package.limits import Allowance
+from asbuilt.package.tar_stream import HARD_LINK, SYMLINK, TarStream, is_tar
 
 _RECORDS = ("info/index.json", "info/paths.json", "info/has_prefix")
 _WHEEL_DATA = re.compile(r"[^/]+\.data/(\w+)/(.*)")
@@ -30,7 +28,8 @@ _LONGEST_LINK = 4096
 @dataclass(frozen=True)
 class _Entry:
     name: str
-    chunks: Iterable[bytes] = ()
+    size: int = 0
+    chunks: Iterable[Chunk] = ()
     is_executable: bool = False
     symlink: str | None = None
     same_as: str | None = None
@@ -43,28 +42,32 @@ def unpack(archives: Sequence[Path], prefix: Path) -> None:
     links: dict[Path, tuple[str, Path]] = {}
     for archive in reversed(archives):
         try:
-            _install(archive, prefix, links)
-        except (*DECOMPRESSION_ERRORS, Damaged, tarfile.TarError, zipfile.BadZipFile, ValueError) as error:
-            why = getattr(error, "strerror", None) or f"the archive is cut off or damaged: {error}"
-            raise InputError(archive, f"cannot unpack it: {why}") from None
-    _make_links(links, prefix)
+            with tars.refusing_damage(archive):
+                _install(archive, prefix, links)
+        except (OSError, ValueError) as error:
+            raise InputError(archive, f"cannot unpack it: {getattr(error, 'strerror', None) or error}") from None
+    Links(prefix, links).make()
 
 
 def _install(archive: Path, prefix: Path, links: dict[Path, tuple[str, Path]]) -> None:
     is_wheel = archive.suffix.lower() == ".whl"
+    allowance = Allowance(archive.stat().st_size)
     records: dict[str, str] = {}
 
     def place(name: str) -> Path:
         parts = [part for part in name.replace("\\", "/").split("/") if part not in ("", ".")]
-        if ".." in parts or not parts or name.startswith(("/", "\\")) or re.match(r"[A-Za-z]:", name):
+        placed = _wheel_place("/".join(parts)) if is_wheel else "/".join(parts)
+        # Windows drops the spaces at the end of a name.
+        if not parts or any(part.rstrip() == ".." for part in parts) or is_absolute(name) or is_absolute(placed):
             raise InputError(archive, f"its member {name} would lie outside the folder that it is unpacked in")
-        return prefix / (_wheel_place("/".join(parts)) if is_wheel else "/".join(parts))
+        return prefix / placed
 
-    for entry in _entries(archive, is_wheel):
+    for entry in _entries(archive, is_wheel, allowance):
         path = place(entry.name)
         name = path.relative_to(prefix).as_posix()
         if name in _RECORDS:
-            records[name] = decode(b"".join(entry.chunks))
+            with limits.reading(name):
+                records[name] = contents.read_text(StreamSource(iter(entry.chunks), entry.size))
         elif name.startswith("info/"):
             continue
         elif entry.symlink is not None:
@@ -75,14 +78,19 @@ def _install(archive: Path, prefix: Path, links: dict[Path, tuple[str, Path]]) -
             if entry.same_as is None:
                 with path.open("wb") as file:
                     file.writelines(entry.chunks)
-            elif place(entry.same_as) != path:
-                shutil.copyfile(place(entry.same_as), path)
+            elif (original := place(entry.same_as)) != path:
+                allowance.add_bytes(original.stat().st_size)
+                shutil.copyfile(original, path)
             if entry.is_executable:
                 path.chmod(0o755)
-    binary = _binary_mode_files(records, archive)
-    for name, placeholder in metadata.conda_placeholders(records, archive).items():
-        if (path := place(name)).is_file():
-            _relocate(path, placeholder.encode(), os.fsencode(prefix), name in binary, archive)
+    marked = metadata.files_with_prefix(records, archive)
+    for path, (placeholder, is_binary) in {place(name): (old, is_binary) for name, old, is_binary in marked}.items():
+        if path.is_file() and path.stat().st_size:
+            with limits.reading(path.relative_to(prefix)):
+                if is_binary:
+                    _relocate_binary(path, placeholder.encode(), os.fsencode(prefix), archive)
+                else:
+                    allowance.add_bytes(_relocate_text(path, placeholder.encode(), os.fsencode(prefix)))
     if _RECORDS[0] in records:
         (prefix / "conda-meta").mkdir(exist_ok=True)
 
@@ -94,85 +102,54 @@ def _wheel_place(name: str) -> str:
     return {"scripts": "bin/", "data": "", "headers": "include/"}.get(data[1], "site-packages/") + data[2]
 
 
-def _entries(archive: Path, is_wheel: bool) -> Iterator[_Entry]:
-    if archive.exists() and not archive.is_file():
+def _entries(archive: Path, is_wheel: bool, allowance: Allowance) -> Iterator[_Entry]:
+    if not archive.is_file():
         raise InputError(archive, "it is neither a regular file nor a folder")
     with archive.open("rb") as file:
         head = file.read(SNIFF_SIZE)
-        file.seek(0)
-        if not head.startswith(b"PK"):
-            if not (compression_of(head) or is_tar(head)):
-                raise InputError(archive, "it is not a wheel, a conda package, an archive or a folder")
-            yield from _tar_entries(file, compression_of(head))
-            return
-    members = zips.list_zip(archive)
-    if parts := tars.conda_parts(members):
-        with zipfile.ZipFile(archive) as outer:
-            for part in parts:
-                with outer.open(part) as stream:
-                    yield from _tar_entries(stream, "zstd")
+    if not (head.startswith(b"PK") or compression_of(head) or is_tar(head)):
+        raise InputError(archive, "it is not a wheel, a conda package, an archive or a folder")
+    if not head.startswith(b"PK") or tars.conda_parts(members := zips.list_zip(archive)):
+        for tar in tars.each_tar(archive, allowance):
+            yield from _tar_entries(tar)
         return
-    with Workers(None) as workers:
-        for member in members:
-            mode, chunks = member.external_attr >> 16, zips.member_chunks(archive, member, workers)
-            # pip installs a link as a text file.
-            if stat.S_ISLNK(mode) and not is_wheel and member.file_size < _LONGEST_LINK:
-                yield _Entry(member.filename, symlink=os.fsdecode(b"".join(chunks)))
-            else:
-                yield _Entry(member.filename, chunks, bool(mode & 0o111))
+    for member in members:
+        mode, chunks = member.external_attr >> 16, zips.member_chunks(archive, member)
+        # pip installs a link as a text file.
+        if stat.S_ISLNK(mode) and not is_wheel and member.file_size < _LONGEST_LINK:
+            yield _Entry(member.filename, symlink=os.fsdecode(b"".join(chunks)))
+        else:
+            yield _Entry(member.filename, member.file_size, chunks, bool(mode & 0o111))
 
 
-def _tar_entries(stream: object, compression: str | None) -> Iterator[_Entry]:
-    with tarfile.open(fileobj=decompressed(stream, compression), mode="r|", bufsize=64 << 10) as tar:
-        for member in tar:
-            is_executable = bool(member.mode & 0o111)
-            if member.issym():
-                yield _Entry(member.name, symlink=member.linkname)
-            elif member.islnk():
-                yield _Entry(member.name, (), is_executable, same_as=member.linkname)
-            elif member.isfile() and (body := tar.extractfile(member)):
-                yield _Entry(member.name, iter(partial(body.read, CHUNK_SIZE), b""), is_executable)
+def _tar_entries(tar: TarStream) -> Iterator[_Entry]:
+    for member in tar.entries():
+        if member.kind == SYMLINK:
+            yield _Entry(member.name, symlink=member.link)
+        elif member.kind == HARD_LINK:
+            yield _Entry(member.name, is_executable=member.is_executable, same_as=member.link)
+        elif member.is_file:
+            yield _Entry(member.name, member.size, tar.body(member.size), member.is_executable)
 
 
-def _binary_mode_files(records: dict[str, str], archive: Path) -> set[str]:
-    paths = metadata.load_record(records.get("info/paths.json", "{}"), archive, "info/paths.json").get("paths")
-    entries = [entry for entry in paths if isinstance(entry, dict)] if isinstance(paths, list) else []
-    lines = [shlex.split(line) for line in records.get("info/has_prefix", "").splitlines() if " binary " in line]
-    return {str(e.get("_path")) for e in entries if e.get("file_mode") == "binary"} | {words[-1] for words in lines}
-
-
-def _relocate(path: Path, placeholder: bytes, prefix: bytes, is_binary: bool, archive: Path) -> None:
+def _relocate_text(path: Path, placeholder: bytes, prefix: bytes) -> int:
+    """Return by how much the file grew."""
+    limits.TEXT_SIZE.check(path.stat().st_size, "it is a text of more than {}")
     data = path.read_bytes()
-    if not is_binary:
-        path.write_bytes(data.replace(placeholder, prefix))
-        return
+    growth = max(len(prefix) - len(placeholder), 0) * data.count(placeholder)
+    limits.TEXT_SIZE.check(len(data) + growth, "with its prefix replaced, it is a text of more than {}")
+    path.write_bytes(data.replace(placeholder, prefix))
+    return growth
+
+
+def _relocate_binary(path: Path, placeholder: bytes, prefix: bytes, archive: Path) -> None:
     if len(prefix) > len(placeholder):
         why = f"the prefix recorded in {path.name} is shorter than the scratch folder's path; set TMPDIR to a short one"
         raise InputError(archive, why)
-
-    def padded(string: re.Match[bytes]) -> bytes:
-        return string[0].replace(placeholder, prefix).ljust(len(string[0]), b"\0")
-
-    path.write_bytes(re.sub(re.escape(placeholder) + rb"[^\0]*", padded, data))
-
-
-def _make_links(links: dict[Path, tuple[str, Path]], prefix: Path) -> None:
-    def check(path: Path, link: Path) -> None:
-        if not Path(os.path.realpath(path)).is_relative_to(prefix):
-            target, archive = links[link]
-            raise InputError(archive, f"its link {link.relative_to(prefix)} leads out of the package, to {target}")
-
-    for link, (target, archive) in links.items():
-        check(link.parent, link)
-        check(link.parent / target, link)
-        if os.path.isdir(link):
-            continue
-        try:
-            link.parent.mkdir(parents=True, exist_ok=True)
-            link.unlink(missing_ok=True)
-            link.symlink_to(target)
-        except OSError as error:
-            raise InputError(archive, f"cannot make its link {link.relative_to(prefix)}: {error.strerror}") from None
-    # A later link can change where an earlier one leads.
-    for link in links:
-        check(link, link)
+    with path.open("r+b") as file, mmap.mmap(file.fileno(), 0) as data:
+        end = 0
+        while (start := data.find(placeholder, end)) >= 0:
+            end = data.find(b"\0", start + len(placeholder))
+            end = len(data) if end < 0 else end
+            limits.TEXT_SIZE.check(end - start, "it has a string of more than {}")
+            data[start:end] = data[start:end].replace(placeholder, prefix).ljust(end - start, b"\0")

@@ -28,6 +28,7 @@ _QUOTATION = re.compile(
     r"|\S+::.* (?:PASSED|SKIPPED|XFAIL|XPASS|RERUN)\b|.* \.\.\. (?:ok$|skipped|expected failure)"
     r"|\[ +(?:RUN|OK|SKIPPED) +\]|E +(?:Expected regex|Regex|Input|Actual message):"
 )
+_OTHER_DIGIT = re.compile(r"[^\D0-9]")
 _COMPARISON = re.compile(r"(?:AssertionError: |^E +| - )assert |^E +[-+?] (?! *where)")
 _TEST_PARAMETERS = re.compile(r"(::\w+|^_+ [\w.]+)\[.*?(?:\](?= |$)|$)")
 _WARNING = re.compile(
@@ -41,9 +42,11 @@ _CMAKE_END = re.compile(r"Call Stack|-- |CMake (?:Error|Warning)|This warning is
 
 
 def bare(line: str) -> str:
-    """The line as its tool wrote it, with plain quotes and no indentation."""
+    """The line as its tool wrote it, with plain quotes and digits and no indentation."""
     frame = _FRAME.match(line)
     line = plain_quotes(line[frame.end() if frame else 0 :].rstrip())
+    if not line.isascii():
+        line = _OTHER_DIGIT.sub(lambda digit: str(int(digit[0])), line)
     # A test's parameters may spell any error.
     return _TEST_PARAMETERS.sub(r"\1", line) if "[" in line else line
 

@@ -9,7 +9,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import IO, Any
 
-from asbuilt.errors import InputError
+from asbuilt.errors import InputError, limits
 from asbuilt.logs.blocks import Blocks, decoded
 from asbuilt.logs.cause import Cause, Line
 from asbuilt.logs.changes import Settings
@@ -59,10 +59,11 @@ def read_log(
     scanner = Scanner([*rules, *builtin(), *(builtin("settings") if settings else ())])
     evidence, stated, source = Evidence(), Settings(), _Source(file, name, any_bytes)
     tail = b""
-    for block, following, is_near_end in _with_lookahead(source.blocks()):
-        for hit in scanner.scan(block, following, thorough=is_near_end):
-            (stated if hit.rule.role == "setting" else evidence).add(hit)
-        tail = block
+    with limits.reading(name):
+        for block, following, is_near_end in _with_lookahead(source.blocks()):
+            for hit in scanner.scan(block, following, thorough=is_near_end):
+                (stated if hit.rule.role == "setting" else evidence).add(hit)
+            tail = block
     last = Line(scanner.lines, decoded(tail[-1000:-1].rpartition(b"\n")[2]).strip())
     return Log(evidence.hits(), last, stated, source.is_truncated)
 
@@ -108,7 +109,8 @@ class _Source:
 
     def _chunks(self) -> Iterator[bytes]:
         head = self._file.read(_CHUNK)
-        stream, errors = _decompressor(head, self._file)
+        packed = _Rewound(head, self._file)
+        stream, errors = _decompressor(head, io.BufferedReader(packed))
         if stream is None:
             while head:
                 yield head
@@ -121,6 +123,7 @@ class _Source:
                 pending += piece
                 total += len(piece)
                 if len(pending) >= _CHUNK:
+                    limits.check_ratio(total, packed.taken)
                     yield bytes(pending)
                     pending.clear()
         except errors as error:
@@ -135,6 +138,7 @@ class _Rewound(io.RawIOBase):
 
     def __init__(self, head: bytes, rest: IO[bytes]) -> None:
         self._head, self._rest = io.BytesIO(head), rest
+        self.taken = 0
 
     def readable(self) -> bool:
         return True
@@ -142,13 +146,13 @@ class _Rewound(io.RawIOBase):
     def readinto(self, buffer: Any) -> int:
         data = self._head.read(len(buffer)) or self._rest.read(len(buffer))
         buffer[: len(data)] = data
+        self.taken += len(data)
         return len(data)
 
 
-def _decompressor(head: bytes, rest: IO[bytes]) -> tuple[Any, tuple[type[Exception], ...]]:
+def _decompressor(head: bytes, file: IO[bytes]) -> tuple[Any, tuple[type[Exception], ...]]:
     """A reader of the plain bytes, or None if they are plain already; and what it raises on damage."""
     errors = (EOFError, OSError, lzma.LZMAError, zlib.error)
-    file = io.BufferedReader(_Rewound(head, rest))
     if head.startswith(b"\x1f\x8b"):
         try:
             return import_module("isal.igzip").open(file), (*errors, import_module("isal.isal_zlib").error)

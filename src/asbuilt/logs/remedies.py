@@ -37,7 +37,7 @@ def _facts(hit: Hit, hits: Sequence[Hit], target: Target | None) -> Facts:
     facts = {"line": hit.bare, "around": " ".join([*hit.before(3), hit.bare, *hit.after(3)])}
     if target and target.accelerator == "cuda" and target.toolkit:
         facts["toolkit"] = format_version(target.toolkit)
-    if path := re.search(r"(?i)cuda[-/\\]v?(\d\d\.\d)\b", facts["around"]):
+    if path := re.search(r"(?i)cuda[-/\\]v?([0-9][0-9]\.[0-9])\b", facts["around"]):
         facts["toolkit"] = path[1]
     # The nearest statement above the line is the one in force.
     for other in sorted(hits, key=lambda other: (other.line <= hit.line, -abs(other.line - hit.line))):

@@ -6,6 +6,7 @@ import lzma
 import zlib
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, nullcontext
+from itertools import chain
 from typing import IO, Any
 
 import zstandard
@@ -43,6 +44,36 @@ def inflate(blocks: Iterator[bytes]) -> Iterator[bytes]:
             block = b""
             if fast.needs_input and len(chunk) < CHUNK_SIZE:
                 break
+
+
+class ChunkFile:
+    """The `read` method that decompressors want, over chunks."""
+
+    def __init__(self, chunks: Iterator[bytes]) -> None:
+        self._chunks = chunks
+        self._chunk = b""
+        self._offset = 0
+
+    def read(self, size: int) -> bytes:
+        if self._offset >= len(self._chunk):
+            self._chunk, self._offset = next(self._chunks, b""), 0
+        self._offset += size
+        return self._chunk[self._offset - size : self._offset]
+
+    def readinto(self, buffer: memoryview) -> int:
+        data = self.read(len(buffer))
+        buffer[: len(data)] = data
+        return len(data)
+
+
+def zip_lzma(blocks: Iterator[bytes]) -> Iterator[bytes]:
+    """A zip member's LZMA, which is the old .lzma format with another header, and may lack its end marker."""
+    first = next(blocks, b"")
+    decompressor = lzma.LZMADecompressor(lzma.FORMAT_ALONE)
+    for block in chain([first[4:9] + b"\xff" * 8 + first[9:]], blocks):
+        while not decompressor.eof and (chunk := decompressor.decompress(block, CHUNK_SIZE)):
+            yield chunk
+            block = b""
 
 
 def compression_of(head: bytes) -> str | None:

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 
 from asbuilt import text
 from asbuilt.binary import SNIFF_SIZE, Binary, Chunk, Damaged, FileSource, Source, read_binary
+from asbuilt.errors import LimitError, limits
 
 _TEXT_AND_PICTURE_SUFFIXES = """
     .c .cc .cfg .cpp .css .csv .cu .cuh .cxx .f .f90 .gif .h .hh .hpp .htm .html .hxx .inc .ini .inl .ipp .jinja .jpg
@@ -27,7 +28,6 @@ _READ_AS_TEXT = re.compile(
 _TEXT_ENDINGS = ("METADATA", "WHEEL", "RECORD", ".json", "has_prefix", ".py", "Config.h", "macros.h")
 _LIBRARY_NAME = re.compile(r"(^|/)(?!\._)[^/]+\.(so(\.\d+)*|dll|pyd|dylib)$", re.IGNORECASE)
 _LINKER_SCRIPT = re.compile(rb"\b(GROUP|INPUT|OUTPUT_FORMAT)\s*\(|GNU ld script")
-_LARGEST_TEXT = 64 << 20
 
 
 @dataclass(frozen=True)
@@ -94,15 +94,25 @@ def read_member(path: str, source: Source) -> Member:
     """Raises NotKept if `source` is a stream and the file must be read again with `read_spooled`."""
     try:
         if is_wanted_as_text(path):
-            return Member(path, text=text.decode(source.read(0, _LARGEST_TEXT)))
+            return Member(path, text=read_text(source))
         if binary := read_binary(source, path):
             return Member(path, binary, damage=binary.damage)
         head = source.read(0, SNIFF_SIZE)
     except Damaged as damage:
         return Member(path, damage=str(damage))
+    except LimitError as error:
+        raise error.inside(path) from None
     if is_library_name(path) and not _LINKER_SCRIPT.search(head):
         return Member(path, damage=f"it is named as a library, but {describe_non_binary(head)}")
     return Member(path)
+
+
+def read_text(source: Source) -> str:
+    limits.TEXT_SIZE.check(source.size, "it is a text of more than {}")
+    decoded = text.decode(source.read(0, source.size))
+    if len(decoded) > limits.ENTRIES.value:
+        limits.ENTRIES.check(decoded.count("\n"), "it has more than {} lines")
+    return decoded
 
 
 def read_spooled(path: str, chunks: Iterable[Chunk]) -> Member:

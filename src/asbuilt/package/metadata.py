@@ -3,16 +3,18 @@
 import json
 import re
 import shlex
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
-from asbuilt.errors import InputError
+from asbuilt.errors import InputError, limits
 
 PIP, CONDA = "pip", "conda"
 _MARKER_SYSTEMS = {"win": "windows", "linux": "linux", "darwin": "macos"}
 _DEFAULT_PLACEHOLDER = "/opt/anaconda1anaconda2anaconda3"
+# Two paths and a word. shlex takes quadratic time over a long one.
+_LONGEST_PREFIX_LINE = 3 * 4096
 
 
 def normal_name(name: str) -> str:
@@ -83,6 +85,9 @@ def _requirement(line: str) -> Dependency | None:
 
 
 def load_record(text: str, source: object, name: str) -> dict[str, Any]:
+    if len(text) > limits.ENTRIES.value:
+        with limits.reading(source):
+            limits.ENTRIES.check(text.count("{") + text.count("["), f"{name} has more than {{}} lists and objects")
     try:
         record = json.loads(text)
     except (ValueError, RecursionError) as error:
@@ -111,13 +116,17 @@ def conda_metadata(index: Mapping[str, Any], source: object, placeholders: Mappi
 
 
 def conda_placeholders(texts: Mapping[str, str], source: object) -> dict[str, str]:
-    placeholders = {}
+    return {name: placeholder for name, placeholder, _ in files_with_prefix(texts, source)}
+
+
+def files_with_prefix(texts: Mapping[str, str], source: object) -> Iterator[tuple[str, str, bool]]:
+    """Each file that conda relocates, its placeholder, and whether it is a binary. Later ones overrule earlier."""
     for line in texts.get("info/has_prefix", "").splitlines():
         with suppress(ValueError):
-            if words := shlex.split(line.replace("\\", "/")):
-                placeholders[words[-1]] = words[0] if len(words) == 3 else _DEFAULT_PLACEHOLDER
+            if len(line) <= _LONGEST_PREFIX_LINE and (words := shlex.split(line.replace("\\", "/"))):
+                placeholder, mode = words[:2] if len(words) == 3 else ("", "text")
+                yield words[-1], placeholder or _DEFAULT_PLACEHOLDER, mode == "binary"
     paths = load_record(texts.get("info/paths.json", "{}"), source, "info/paths.json").get("paths")
     for entry in paths if isinstance(paths, list) else []:
         if isinstance(entry, dict) and entry.get("prefix_placeholder"):
-            placeholders[str(entry.get("_path"))] = str(entry["prefix_placeholder"])
-    return placeholders
+            yield str(entry.get("_path")), str(entry["prefix_placeholder"]), entry.get("file_mode") == "binary"

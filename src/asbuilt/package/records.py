@@ -13,6 +13,7 @@ from typing import Any
 
 from asbuilt import text
 from asbuilt.binary import CHUNK_SIZE
+from asbuilt.errors import InputError
 from asbuilt.package.metadata import load_record
 
 
@@ -44,7 +45,10 @@ def _wheel_record(path: str, data: bytes, changed: Mapping[str, Digest]) -> byte
     site_folder = posixpath.dirname(posixpath.dirname(path))
     lines = data.decode("utf-8", "surrogateescape").splitlines(keepends=True)
     for number, line in enumerate(lines):
-        name = next(iter(next(csv.reader([line.lstrip("\ufeff")]), [])), "")
+        try:
+            name = next(iter(next(csv.reader([line.lstrip("\ufeff")]), [])), "")
+        except csv.Error as error:
+            raise InputError(path, f"line {number + 1} cannot be read: {error}") from None
         if digest := changed.get(posixpath.normpath(posixpath.join(site_folder, name))):
             row = io.StringIO()
             encoded = base64.urlsafe_b64encode(digest.sha256).rstrip(b"=").decode()
@@ -58,9 +62,10 @@ def _conda_record(path: str, data: bytes, changed: Mapping[str, Digest]) -> byte
     is_installed = path != "info/paths.json"
     listing: Any = record.get("paths_data") if is_installed else record
     entries = listing.get("paths") if isinstance(listing, dict) else None
-    touched = [e for e in entries or [] if isinstance(e, dict) and str(e.get("_path")) in changed]
+    entries = entries if isinstance(entries, list) else []
+    touched = [e for e in entries if isinstance(e, dict) and str(e.get("_path")) in changed]
     for entry in touched:
-        digest = changed[entry["_path"]]
+        digest = changed[str(entry["_path"])]
         # An installed package's `sha256` is that of the file in the package cache, before prefix replacement.
         keys = ["sha256"] if not is_installed or "prefix_placeholder" not in entry else []
         for key in (*keys, *(["sha256_in_prefix"] if is_installed else [])):

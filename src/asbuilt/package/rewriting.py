@@ -1,20 +1,22 @@
 """Copy an archive with some members replaced. Nothing is unpacked under a name that the archive chooses."""
 
-import copy
 import io
 import shutil
+import struct
 import tarfile
 import tempfile
 import zipfile
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any, cast
 
-from asbuilt.binary import CHUNK_SIZE, SNIFF_SIZE
+from asbuilt.binary import CHUNK_SIZE, SNIFF_SIZE, Chunk
+from asbuilt.errors import InputError
 from asbuilt.package import tars, zips
-from asbuilt.package.compression import compressed, compression_of, decompressed
+from asbuilt.package.compression import compressed, compression_of
 from asbuilt.package.contents import member_path
+from asbuilt.package.tar_stream import Entry, TarStream
 
 _HAS_DATA_DESCRIPTOR = 0x08
 
@@ -22,78 +24,81 @@ _HAS_DATA_DESCRIPTOR = 0x08
 def extract(archive: Path, is_wanted: Callable[[str], bool], scratch: Path) -> dict[str, Path]:
     """Copy the wanted members to numbered files in `scratch`."""
     copies = {}
-    for number, (name, open_member) in enumerate(_members(archive)):
-        if is_wanted(name):
-            copies[name] = scratch / str(number)
-            with open_member() as source, copies[name].open("wb") as target:
-                shutil.copyfileobj(source, target, CHUNK_SIZE)
+    with tars.refusing_damage(archive):
+        for number, (name, chunks) in enumerate(_members(archive)):
+            if is_wanted(name):
+                copies[name] = scratch / str(number)
+                with copies[name].open("wb") as target:
+                    target.writelines(chunks)
     return copies
 
 
 def rewrite(archive: Path, replacements: Mapping[str, Path], output: IO[bytes]) -> None:
-    if _head(archive)[:2] != b"PK":
-        with archive.open("rb") as source:
-            _rewrite_tar(source, compression_of(_head(archive)), replacements, output)
+    with tars.refusing_damage(archive), _refusing_odd_headers(archive):
+        if zips.is_zip(archive):
+            _rewrite_zip(archive, replacements, output)
+            return
+        with archive.open("rb") as file:
+            compression = compression_of(file.read(SNIFF_SIZE))
+        for tar in tars.each_tar(archive):
+            _rewrite_tar(tar, compression, replacements, output)
+
+
+@contextmanager
+def _refusing_odd_headers(archive: Path) -> Iterator[None]:
+    try:
+        yield
+    except (tarfile.HeaderError, struct.error, ValueError, NotImplementedError, RuntimeError) as error:
+        raise InputError(archive, f"one of its headers cannot be written again: {error}") from None
+
+
+def _members(archive: Path) -> Iterator[tuple[str, Iterable[Chunk]]]:
+    entries = zips.list_zip(archive) if zips.is_zip(archive) else None
+    if entries is not None and not tars.conda_parts(entries):
+        yield from ((member_path(entry.filename), zips.member_chunks(archive, entry)) for entry in entries)
         return
+    for tar in tars.each_tar(archive):
+        yield from ((member_path(entry.name), tar.body(entry.size)) for entry in tar.entries() if entry.is_file)
+
+
+def _rewrite_zip(archive: Path, replacements: Mapping[str, Path], output: IO[bytes]) -> None:
+    parts = {part.filename for part in tars.conda_parts(zips.list_zip(archive))}
     with zipfile.ZipFile(archive) as old, zipfile.ZipFile(output, "w") as new, archive.open("rb") as raw:
         new.comment = old.comment
-        parts = tars.conda_parts(old.infolist())
         for entry in old.infolist():
-            if entry in parts:
-                with old.open(entry) as part, tempfile.TemporaryFile() as rewritten:
-                    _rewrite_tar(part, "zstd", replacements, rewritten)
-                    _write_member(new, entry, rewritten)
-            elif (name := member_path(entry.filename)) in replacements and not entry.is_dir():
+            if entry.filename in parts:
+                with tars.opened(zips.member_chunks(archive, entry), "zstd") as tar, tempfile.TemporaryFile() as part:
+                    _rewrite_tar(tar, "zstd", replacements, part)
+                    _write_member(new, entry, part)
+            elif not parts and (name := member_path(entry.filename)) in replacements and zips.is_file(entry):
                 with replacements[name].open("rb") as replacement:
                     _write_member(new, entry, replacement)
             else:
                 _copy_compressed(raw, entry, new)
 
 
-def _head(archive: Path) -> bytes:
-    with archive.open("rb") as file:
-        return file.read(SNIFF_SIZE)
+def _rewrite_tar(old: TarStream, compression: str | None, replacements: Mapping[str, Path], output: IO[bytes]) -> None:
+    """Headers are copied as they are. tarfile might read them otherwise than the walker that judged them."""
+    with compressed(output, compression) as packed:
+        for entry in old.entries():
+            replacement = replacements.get(member_path(entry.name)) if entry.is_file else None
+            size = replacement.stat().st_size if replacement else entry.size
+            packed.write(entry.headers if size == entry.size else _resized(entry, size))
+            if replacement:
+                with replacement.open("rb") as data:
+                    shutil.copyfileobj(data, packed, CHUNK_SIZE)
+            else:
+                for chunk in old.body(size):
+                    packed.write(chunk)
+            packed.write(bytes(-size % tarfile.BLOCKSIZE))
+        packed.write(bytes(2 * tarfile.BLOCKSIZE))
 
 
-def _members(archive: Path) -> Iterator[tuple[str, Callable[[], IO[bytes]]]]:
-    with ExitStack() as stack:
-        if _head(archive)[:2] == b"PK":
-            outer = stack.enter_context(zipfile.ZipFile(archive))
-            streams = [(stack.enter_context(outer.open(part)), "zstd") for part in tars.conda_parts(outer.infolist())]
-            for entry in [] if streams else outer.infolist():
-                yield member_path(entry.filename), lambda entry=entry: outer.open(entry)  # type: ignore[misc]
-        else:
-            streams = [(stack.enter_context(archive.open("rb")), compression_of(_head(archive)) or "")]
-        for stream, compression in streams:
-            with _reading_tar(stream, compression) as tar:
-                for member in filter(tarfile.TarInfo.isfile, tar):
-                    yield member_path(member.name), lambda: cast(IO[bytes], tar.extractfile(member))  # noqa: B023
-
-
-@contextmanager
-def _reading_tar(source: IO[bytes], compression: str | None) -> Iterator[tarfile.TarFile]:
-    with tarfile.open(fileobj=decompressed(source, compression), mode="r|", bufsize=64 << 10) as tar:
-        yield tar
-
-
-def _rewrite_tar(
-    source: IO[bytes], compression: str | None, replacements: Mapping[str, Path], output: IO[bytes]
-) -> None:
-    with (
-        _reading_tar(source, compression) as old,
-        compressed(output, compression) as packed,
-        tarfile.open(fileobj=packed, mode="w|", bufsize=64 << 10) as new,
-    ):
-        for member in old:
-            replacement = replacements.get(member_path(member.name)) if member.isfile() else None
-            if replacement is None:
-                new.addfile(member, old.extractfile(member) if member.isfile() else None)
-                continue
-            resized = copy.copy(member)
-            resized.size = replacement.stat().st_size
-            resized.pax_headers = {key: value for key, value in member.pax_headers.items() if key != "size"}
-            with replacement.open("rb") as data:
-                new.addfile(resized, data)
+def _resized(entry: Entry, size: int) -> bytes:
+    member = tarfile.TarInfo.frombuf(entry.headers[-tarfile.BLOCKSIZE :], "utf-8", "surrogateescape")
+    member.name, member.size = entry.name, size
+    member.pax_headers = {key: value for key, value in entry.extended.items() if key not in ("path", "size")}
+    return member.tobuf(tarfile.PAX_FORMAT, "utf-8", "surrogateescape")
 
 
 def _like(entry: zipfile.ZipInfo) -> zipfile.ZipInfo:

@@ -6,48 +6,30 @@ from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 
-from asbuilt.binary import CHUNK_SIZE, Damaged, NotKept, StreamSource
-from asbuilt.errors import InputError
+from asbuilt.binary import CHUNK_SIZE, SNIFF_SIZE, Damaged, NotKept, StreamSource
+from asbuilt.errors import InputError, limits
 from asbuilt.package import contents
-from asbuilt.package.compression import DECOMPRESSION_ERRORS, decompressed
+from asbuilt.package.compression import DECOMPRESSION_ERRORS, ChunkFile, compression_of, decompressed
 from asbuilt.package.contents import Contents, Member
-from asbuilt.package.tar_stream import BrokenTar, TarStream, read_ahead
+from asbuilt.package.limits import Allowance
+from asbuilt.package.tar_stream import HARD_LINK, SYMLINK, BrokenTar, TarStream, read_ahead
 from asbuilt.package.workers import Workers
-from asbuilt.package.zips import member_chunks
-
-_REGULAR, _HARD_LINK, _SYMLINK = (b"0", b"\0", b"7"), b"1", b"2"
-_SPARSE = b"S"
-
-
-class _ChunkFile:
-    """The `read` method that decompressors want, over chunks."""
-
-    def __init__(self, chunks: Iterator[bytes]) -> None:
-        self._chunks = chunks
-        self._chunk = b""
-        self._offset = 0
-
-    def read(self, size: int) -> bytes:
-        if self._offset >= len(self._chunk):
-            self._chunk, self._offset = next(self._chunks, b""), 0
-        self._offset += size
-        return self._chunk[self._offset - size : self._offset]
-
-    def readinto(self, buffer: memoryview) -> int:
-        data = self.read(len(buffer))
-        buffer[: len(data)] = data
-        return len(data)
+from asbuilt.package.zips import list_zip, member_chunks
 
 
 def read_tar(path: Path, compression: str | None, workers: Workers) -> Contents:
     def chunks() -> Iterator[bytes]:
         workers.expect(path.stat().st_size)
-        with path.open("rb", buffering=0) as file:
-            while chunk := file.read(2 * CHUNK_SIZE):
-                workers.advance(len(chunk))
-                yield chunk
+        for chunk in _file_chunks(path):
+            workers.advance(len(chunk))
+            yield chunk
 
-    return contents.collect(*_read(path, chunks, compression))
+    return contents.collect(*_read(path, chunks, compression, Allowance(path.stat().st_size)))
+
+
+def _file_chunks(path: Path) -> Iterator[bytes]:
+    with path.open("rb", buffering=0) as file:
+        yield from iter(partial(file.read, 2 * CHUNK_SIZE), b"")
 
 
 def conda_parts(entries: list[zipfile.ZipInfo]) -> list[zipfile.ZipInfo]:
@@ -61,59 +43,81 @@ def read_conda(path: Path, parts: list[zipfile.ZipInfo], workers: Workers) -> Co
 
     if sorted(part.filename.partition("-")[0] for part in parts) != ["info", "pkg"]:
         raise InputError(path, "a .conda file needs one info-*.tar.zst and one pkg-*.tar.zst")
-    members, others = [], []
+    members, others, allowance = [], [], Allowance(path.stat().st_size)
     for part in sorted(parts, key=lambda part: -part.file_size):
-        read, passed_over = _read(path, partial(chunks, part), "zstd")
+        read, passed_over = _read(path, partial(chunks, part), "zstd", allowance)
         members += read
         others += passed_over
     return contents.collect(members, others)
 
 
+def each_tar(path: Path, allowance: Allowance | None = None) -> Iterator[TarStream]:
+    """A tar archive, or the two in a .conda file."""
+    allowance = allowance or Allowance(path.stat().st_size)
+    with path.open("rb") as file:
+        head = file.read(SNIFF_SIZE)
+    streams = [(_file_chunks(path), compression_of(head))]
+    if head.startswith(b"PK"):
+        streams = [(member_chunks(path, part), "zstd") for part in conda_parts(list_zip(path))]
+    for chunks, compression in streams:
+        with opened(chunks, compression, allowance) as tar:
+            yield tar
+
+
 @contextmanager
-def _opened(chunks: Iterator[bytes], compression: str | None) -> Iterator[TarStream]:
+def opened(chunks: Iterator[bytes], compression: str | None, allowance: Allowance | None = None) -> Iterator[TarStream]:
     """Decompression is the slowest stage, so it gets a thread that does nothing else."""
     with read_ahead(chunks) as packed:
-        stream = decompressed(_ChunkFile(packed), compression)
+        stream = decompressed(ChunkFile(packed), compression)
         with read_ahead(iter(partial(stream.read, 2 * CHUNK_SIZE), b"")) as plain:
-            yield TarStream(plain)
+            yield TarStream(plain, allowance)
 
 
-def _read(path: Path, chunks: Callable[[], Iterator[bytes]], compression: str | None) -> tuple[list[Member], list[str]]:
-    """Return the members that were read, and the names of the others."""
-    members: list[Member] = []
-    others: list[str] = []
-    again: set[str] = set()
+@contextmanager
+def refusing_damage(path: Path) -> Iterator[None]:
     try:
-        with _opened(chunks(), compression) as tar:
-            _first_pass(tar, members, others, again)
-        if again:
-            with _opened(chunks(), compression) as tar:
-                for entry in tar.entries():
-                    if (name := contents.member_path(entry.name)) in again and entry.kind in _REGULAR:
-                        members.append(contents.read_spooled(name, tar.body(entry.size)))
+        with limits.reading(path):
+            yield
     except (*DECOMPRESSION_ERRORS, BrokenTar, Damaged) as error:
+        if isinstance(error, OSError) and error.errno:  # the system's, such as a full disk, and not a decompressor's
+            raise
         raise InputError(path, f"the archive is cut off or damaged: {error}") from None
+
+
+def _read(
+    path: Path, chunks: Callable[[], Iterator[bytes]], compression: str | None, allowance: Allowance
+) -> tuple[list[Member], list[str]]:
+    """Return the members that were read, and the names of the others."""
+    with refusing_damage(path):
+        with opened(chunks(), compression, allowance) as tar:
+            members, others, again = _first_pass(tar, allowance)
+        if again:
+            with opened(chunks(), compression) as tar:
+                for entry in tar.entries():
+                    if (name := contents.member_path(entry.name)) in again and entry.is_file:
+                        members.append(contents.read_spooled(name, tar.body(entry.size)))
     return members, others
 
 
-def _first_pass(tar: TarStream, members: list[Member], others: list[str], again: set[str]) -> None:
+def _first_pass(tar: TarStream, allowance: Allowance) -> tuple[list[Member], list[str], set[str]]:
+    members, others, again = [], [], set()
     for entry in tar.entries():
         name = contents.member_path(entry.name)
-        if entry.kind == _SYMLINK:
+        if entry.kind == SYMLINK:
             members.append(Member(name, symlink=entry.link))
-        elif entry.kind == _HARD_LINK:
+        elif entry.kind == HARD_LINK:
             members.append(Member(name, same_as=contents.member_path(entry.link)))
-        elif entry.kind == _SPARSE or "/GNUSparseFile." in entry.name:
-            raise BrokenTar(f"{name} is stored as a sparse file, which is not supported")
-        elif entry.kind not in _REGULAR or entry.name.endswith("/"):
+        elif not entry.is_file:
             continue
         elif not contents.is_worth_reading(name):
             others.append(name)
         else:
             try:
                 members.append(contents.read_member(name, StreamSource(_guarded(tar, entry.size), entry.size)))
+                allowance.add_text(members[-1].text)
             except NotKept:
                 again.add(name)
+    return members, others, again
 
 
 def _guarded(tar: TarStream, size: int) -> Iterator[bytes | memoryview]:

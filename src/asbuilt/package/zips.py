@@ -1,30 +1,60 @@
 """Wheels and other zip files. Members are inflated in parallel, largest first, and never written out."""
 
+import io
 import stat
 import struct
 import zipfile
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from typing import IO
 
 from asbuilt.binary import CHUNK_SIZE, Damaged, NotKept, StreamSource
-from asbuilt.errors import InputError
+from asbuilt.errors import InputError, limits
 from asbuilt.package import contents
-from asbuilt.package.compression import DECOMPRESSION_ERRORS, deflate, inflate
+from asbuilt.package.compression import DECOMPRESSION_ERRORS, ChunkFile, decompressed, deflate, inflate, zip_lzma
 from asbuilt.package.contents import Contents, Member
+from asbuilt.package.limits import TOO_MANY_MEMBERS, Allowance
 from asbuilt.package.workers import Workers
 
 _LOCAL_HEADER = struct.Struct("<4s22xHH")
 _ENCRYPTED = 1
 _LONGEST_LINK = 4096
+_DIRECTORY_ENTRY = b"PK\x01\x02"
+_STREAMS = {zipfile.ZIP_BZIP2: "bzip2", 93: "zstd"}
+
+
+class _Counting(io.BufferedReader):
+    """zipfile reads the table of contents in one piece, and then makes an object for each entry, however many."""
+
+    def read(self, size: int | None = -1) -> bytes:
+        data = super().read(size)
+        limits.MEMBERS.check(data.count(_DIRECTORY_ENTRY), TOO_MANY_MEMBERS)
+        return data
+
+
+def is_zip(path: Path) -> bool:
+    with path.open("rb") as file:
+        return file.read(2) == b"PK"
+
+
+def is_file(entry: zipfile.ZipInfo) -> bool:
+    return entry.filename[-1:] not in "/\\"
 
 
 def list_zip(path: Path) -> list[zipfile.ZipInfo]:
-    try:
-        with zipfile.ZipFile(path) as archive:
-            entries = [entry for entry in archive.infolist() if entry.filename[-1:] not in "/\\"]
-    except (zipfile.BadZipFile, NotImplementedError, ValueError, OSError, struct.error) as error:
-        raise InputError(path, "the zip archive is cut off or damaged: it has no readable table of contents") from error
+    """The files of an archive that is within the limits."""
+    with limits.reading(path):
+        try:
+            with _Counting(io.FileIO(path)) as file, zipfile.ZipFile(file) as archive:
+                entries, size = archive.infolist(), file.seek(0, io.SEEK_END)
+        except (zipfile.BadZipFile, NotImplementedError, ValueError, OverflowError, OSError, struct.error) as error:
+            cause = "the zip archive is cut off or damaged: it has no readable table of contents"
+            raise InputError(path, cause) from error
+        Allowance(size).add_zip_members(entries)
+    if sum(entry.compress_size for entry in entries) > size:
+        raise InputError(path, "the zip archive is damaged: its members overlap")
+    entries = list(filter(is_file, entries))
     if any(entry.flag_bits & _ENCRYPTED for entry in entries):
         raise InputError(path, "the zip archive is encrypted")
     return entries
@@ -33,6 +63,7 @@ def list_zip(path: Path) -> list[zipfile.ZipInfo]:
 def read_zip(path: Path, entries: list[zipfile.ZipInfo], workers: Workers, *, follows_links: bool) -> Contents:
     """`follows_links` is off for wheels, because pip installs a symbolic link as a text file."""
     named = {contents.member_path(entry.filename): entry for entry in entries}
+    allowance = Allowance(path.stat().st_size)
 
     def chosen() -> Iterator[str]:
         for name in filter(contents.is_worth_reading, sorted(named, key=lambda name: -named[name].file_size)):
@@ -43,13 +74,16 @@ def read_zip(path: Path, entries: list[zipfile.ZipInfo], workers: Workers, *, fo
         entry = named[name]
         try:
             if not stat.S_ISLNK(entry.external_attr >> 16):
-                return _read_entry(path, entry, name, workers)
+                member = _read_entry(path, entry, name, workers)
+                allowance.add_text(member.text)
+                return member
             target = StreamSource(member_chunks(path, entry, workers), entry.file_size).read(0, _LONGEST_LINK)
             return Member(name, symlink=target.decode(errors="replace") if follows_links else None)
         except Damaged as damage:
             return Member(name, damage=str(damage))
 
-    return contents.collect(workers.map_files(read, chosen()), named)
+    with limits.reading(path):
+        return contents.collect(workers.map_files(read, chosen()), named)
 
 
 def _read_entry(path: Path, entry: zipfile.ZipInfo, name: str, workers: Workers) -> Member:
@@ -65,8 +99,11 @@ def _read_entry(path: Path, entry: zipfile.ZipInfo, name: str, workers: Workers)
     return member
 
 
-def member_chunks(path: Path, entry: zipfile.ZipInfo, workers: Workers) -> Iterator[bytes]:
-    """Yield one member's bytes. zipfile would do it with zlib, and through one file handle for all threads."""
+def member_chunks(path: Path, entry: zipfile.ZipInfo, workers: Workers | None = None) -> Iterator[bytes]:
+    """Yield one member's bytes.
+
+    zipfile would do it with zlib, through one file handle for all threads, and with no bound on bzip2's output.
+    """
     checksum = size = 0
     try:
         for chunk in _unpacked(path, entry, workers):
@@ -74,33 +111,40 @@ def member_chunks(path: Path, entry: zipfile.ZipInfo, workers: Workers) -> Itera
             if size > entry.file_size:
                 break
             yield chunk
-    except (*DECOMPRESSION_ERRORS, zipfile.BadZipFile, NotImplementedError, ValueError) as error:
+    except DECOMPRESSION_ERRORS as error:
         raise Damaged(f"it cannot be decompressed: {error}") from None
     if (checksum, size) != (entry.CRC, entry.file_size):
         raise Damaged("its checksum or size differs from the one in the archive")
 
 
-def _unpacked(path: Path, entry: zipfile.ZipInfo, workers: Workers) -> Iterator[bytes]:
-    if entry.compress_type == zipfile.ZIP_STORED:
-        yield from _packed(path, entry, workers)
-    elif entry.compress_type == zipfile.ZIP_DEFLATED:
-        yield from inflate(_packed(path, entry, workers))
-    else:
-        with zipfile.ZipFile(path) as archive, archive.open(entry) as member:
-            yield from iter(lambda: member.read(CHUNK_SIZE), b"")
+def _unpacked(path: Path, entry: zipfile.ZipInfo, workers: Workers | None) -> Iterator[bytes]:
+    packed, method = _packed(path, entry, workers), entry.compress_type
+    if method == zipfile.ZIP_STORED:
+        return packed
+    if method == zipfile.ZIP_DEFLATED:
+        return inflate(packed)
+    if method == zipfile.ZIP_LZMA:
+        return zip_lzma(packed)
+    if method not in _STREAMS:
+        raise Damaged(f"it cannot be decompressed: compression method {method} is not supported")
+    return iter(partial(decompressed(ChunkFile(packed), _STREAMS[method]).read, CHUNK_SIZE), b"")
 
 
-def _packed(path: Path, entry: zipfile.ZipInfo, workers: Workers) -> Iterator[bytes]:
+def _packed(path: Path, entry: zipfile.ZipInfo, workers: Workers | None) -> Iterator[bytes]:
     block_size = CHUNK_SIZE * 2 if entry.compress_type == zipfile.ZIP_STORED else CHUNK_SIZE // 4
     with path.open("rb", buffering=0) as file:
         for block in stored_bytes(file, entry, block_size):
-            workers.advance(len(block))
+            if workers:
+                workers.advance(len(block))
             yield block
 
 
 def stored_bytes(file: IO[bytes], entry: zipfile.ZipInfo, block_size: int) -> Iterator[bytes]:
     """A member as it lies in the archive, still compressed."""
-    file.seek(entry.header_offset)
+    try:
+        file.seek(entry.header_offset)
+    except (OSError, ValueError, OverflowError):
+        file.seek(0, io.SEEK_END)
     header = file.read(_LOCAL_HEADER.size)
     if len(header) < _LOCAL_HEADER.size or not header.startswith(b"PK\x03\x04"):
         raise Damaged("it is not where the archive's table of contents says")

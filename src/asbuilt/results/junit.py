@@ -9,7 +9,7 @@ from itertools import chain
 from pathlib import Path
 from xml.etree.ElementTree import Element, ParseError, TreeBuilder, XMLParser
 
-from asbuilt.errors import InputError
+from asbuilt.errors import InputError, limits
 from asbuilt.results import junit_cases
 from asbuilt.results.model import PASSED, SKIPPED, Gap, Key, Outcome, Session, Tests
 
@@ -41,10 +41,8 @@ def read_junit(path: Path, text: Iterator[str]) -> list[Session]:
     parser = XMLParser(target=builder, encoding="utf-8")
     gap = None
     try:
-        for piece in chain([body], text):
-            data = piece.encode(errors="replace").translate(None, _FORBIDDEN)
-            parser.feed(_FORBIDDEN_REFERENCE.sub(b"", data) if b"&#" in data else data)
-            reader.drain(holder, is_open=True)
+        with limits.reading(path):
+            _feed(chain([body], text), parser, reader, holder)
         gap = _finish(parser, path)
     except ParseError as error:
         gap = Gap(f"the XML is damaged ({error}), so the rest cannot be read", str(path), error.position[0])
@@ -54,6 +52,33 @@ def read_junit(path: Path, text: Iterator[str]) -> list[Session]:
     sessions = reader.sessions or [Session()]
     sessions[-1].gaps += [gap] if gap else []
     return sessions
+
+
+def _feed(text: Iterable[str], parser: XMLParser, reader: "_Reader", holder: Element) -> None:
+    """What lies between the ends of two cases is in memory all at once, so it is held to the limits."""
+    waiting, open_bytes, open_tags = bytearray(), 0, 0
+    for piece in chain(text, [None]):
+        waiting += (piece or "").encode(errors="replace").translate(None, _FORBIDDEN)
+        # expat starts an unfinished tag over with each piece, so the pieces of a long one have to grow.
+        if piece is not None and len(waiting) < open_bytes // 8:
+            continue
+        data = _FORBIDDEN_REFERENCE.sub(b"", waiting) if b"&#" in waiting else bytes(waiting)
+        waiting.clear()
+        if open_bytes:
+            open_tags += data.count(b"<")
+            limits.TABLE_SIZE.check(open_bytes + len(data), "one of its elements is larger than {}")
+            limits.ENTRIES.check(open_tags, "one of its elements holds more than {} tags")
+        parser.feed(data)
+        _check_depth(holder)
+        has_closed_any = reader.drain(holder, is_open=True)
+        open_bytes, open_tags = (0, 0) if has_closed_any else (open_bytes + len(data), open_tags)
+
+
+def _check_depth(element: Element) -> None:
+    depth, deepest = 0, limits.DEPTH.value
+    while len(element) and depth <= deepest:
+        element, depth = element[-1], depth + 1
+    limits.DEPTH.check(depth, "its elements are nested more than {} deep")
 
 
 def _from_the_root(path: Path, head: str) -> str:
@@ -117,14 +142,18 @@ class _Reader:
         self._file = file
         self._open: dict[Element, _Suite] = {}
 
-    def drain(self, root: Element, *, is_open: bool) -> None:
-        """Read and remove the finished cases. While the document `is_open`, each last child may be unfinished."""
-        pending = [(root, is_open)]
+    def drain(self, root: Element, *, is_open: bool) -> bool:
+        """Read and remove the finished cases, and say whether there were any.
+
+        While the document `is_open`, each last child may be unfinished.
+        """
+        pending, has_removed = [(root, is_open)], False
         while pending:
             element, is_open = pending.pop()
             children = element[:]
             unfinished = children.pop() if is_open and children else None
             del element[: len(children)]
+            has_removed = has_removed or bool(children)
             inner = [(child, False) for child in children if child.tag in _SUITES]
             if unfinished is not None and unfinished.tag in _SUITES:
                 inner.append((unfinished, True))
@@ -133,6 +162,7 @@ class _Reader:
             if not is_open and element in self._open:
                 self._close(self._open.pop(element))
             pending += reversed(inner)
+        return has_removed
 
     def _suite(self, element: Element) -> _Suite:
         if element not in self._open:

@@ -30,8 +30,10 @@ HEADING = re.compile(r"_+ (?!_ )(.+) _+$")
 CAPTURED = re.compile(r"-+ Captured .* -+$")
 BANNER = re.compile(r"!+ (.+) !+$")
 PLATFORM = re.compile(r"platform \w+ -- Python (\d+\.\d+)")
-COLLECTED = re.compile(r"(?:collecting \.\.\. )?collected (\d+) items?(.*)|\d+ workers? \[(\d+) items?\]|gw0 \[(\d+)\]")
-COUNT = re.compile(r"(\d+) ([a-z]+(?: [a-z]+)?)")
+COLLECTED = re.compile(
+    r"(?:collecting \.\.\. )?collected (\d{1,12}) items?(.*)|\d+ workers? \[(\d{1,12}) items?\]|gw0 \[(\d{1,12})\]"
+)
+COUNT = re.compile(r"(\d{1,12}) ([a-z]+(?: [a-z]+)?)")
 CLOSING = re.compile(
     r"(?:=+ )?(no tests (?:ran|collected).*?|\d+(?:/\d+)? tests? collected.*?"
     r"|\d+ (?:failed|passed|skipped|deselected|xfailed|xpassed|warnings?|errors?|rerun|subtests \w+)(?:, \d+ [a-z ]+)*)"

@@ -2,18 +2,26 @@
 
 import codecs
 import gzip
+import os
 import re
 import zlib
 from collections.abc import Iterator
+from contextlib import suppress
+from functools import partial
+from io import BufferedReader, RawIOBase
+from itertools import chain
 from pathlib import Path
 
-from asbuilt.errors import InputError
+from asbuilt.errors import InputError, limits
 from asbuilt.results.messages import COLOUR
 from asbuilt.text import encoding_of
 
 # Small enough that the elements of one piece of XML stay in the processor's cache.
 _PIECE = 1 << 16
 _LONGEST_LINE = 20_000
+# Lower than for archives, since each line and element is looked at.
+_ANY_RATIO_UP_TO = 64 << 20
+_GZIP_ERRORS = (EOFError, zlib.error, gzip.BadGzipFile)
 _DECLARED = re.compile(rb"""\s*<\?xml[^>]*encoding=["'](iso-8859-1?\d|windows-125\d|latin-?1)["']""", re.IGNORECASE)
 # What CI services and log viewers put before a line: `gh run view --log` adds the job and step, too.
 _STAMP = re.compile(
@@ -26,17 +34,51 @@ _STAMP = re.compile(
 
 def pieces(path: Path) -> Iterator[str]:
     try:
-        with path.open("rb") as raw:
-            stream = gzip.GzipFile(fileobj=raw) if raw.peek(2)[:2] == b"\x1f\x8b" else raw
-            data = stream.read(_PIECE)
-            decoder = codecs.getincrementaldecoder(_encoding(data))(errors="replace")
-            while data:
-                yield decoder.decode(data)
-                data = stream.read1(_PIECE)
-    except (EOFError, zlib.error, gzip.BadGzipFile) as error:
+        with limits.reading(path), path.open("rb") as raw:
+            chunks = _gunzipped(raw) if raw.peek(2)[:2] == b"\x1f\x8b" else iter(partial(raw.read, _PIECE), b"")
+            head = next(chunks, b"")
+            decoder = codecs.getincrementaldecoder(_encoding(head))(errors="replace")
+            yield from map(decoder.decode, chain([head], chunks) if head else ())
+    except _GZIP_ERRORS as error:
         raise InputError(path, f"its gzip data is damaged: {error}") from None
     except OSError as error:
         raise InputError(path, (error.strerror or str(error)).lower()) from None
+
+
+def _gunzipped(file: BufferedReader) -> Iterator[bytes]:
+    """A file is tried once without being parsed, so that a refusal is quick."""
+    size = 0
+    if file.seekable():
+        size = os.fstat(file.fileno()).st_size
+        with suppress(*_GZIP_ERRORS):
+            for _ in _within_ratio(file, size):
+                pass
+        file.seek(0)
+    return _within_ratio(file, size)
+
+
+def _within_ratio(file: BufferedReader, size: int) -> Iterator[bytes]:
+    packed = _Counted(file)
+    stream, unpacked = gzip.GzipFile(mode="rb", fileobj=packed), 0
+    data = stream.read(_PIECE)
+    while data:
+        unpacked += len(data)
+        limits.check_ratio(unpacked, size or packed.taken, _ANY_RATIO_UP_TO)
+        yield data
+        data = stream.read1(_PIECE)
+
+
+class _Counted(RawIOBase):
+    """A pipe does not tell how much was read from it."""
+
+    def __init__(self, file: BufferedReader) -> None:
+        self._file = file
+        self.taken = 0
+
+    def read(self, size: int = -1) -> bytes:
+        data = self._file.read(size)
+        self.taken += len(data)
+        return data
 
 
 def _encoding(head: bytes) -> str:

@@ -13,7 +13,7 @@ _STATUS = re.compile(
     r"(ok|FAIL|ERROR|expected failure|unexpected success|skipped (?:'.*'|\".*\")|skip)(?: \(\d+\.\d+s\))?$"
 )
 _HEADING = re.compile(r"(FAIL|ERROR|UNEXPECTED SUCCESS)(?: \[[\d.]+s\])?: (.+)")
-_RAN = re.compile(r"Ran (\d+) tests? in \d+\.\d+s$")
+_RAN = re.compile(r"Ran (\d{1,12}) tests? in \d+\.\d+s$")
 _VERDICT = re.compile(r"(OK|FAILED|NO TESTS RAN)(?: \((.*)\))?$")
 _LETTERS = re.compile(r"[.FEsxu]+$")
 _FIXTURES = ("setUpClass", "tearDownClass", "setUpModule", "tearDownModule")
@@ -61,7 +61,9 @@ class UnittestLog:
             self._end_failure()
         elif run and run.ran is not None:
             if verdict := _VERDICT.match(line):
-                run.stated = Counter({key: int(n) for key, n in re.findall(r"(\w[\w ]*)=(\d+)", verdict[2] or "")})
+                run.stated = Counter(
+                    {key: int(n) for key, n in re.findall(r"(\w[\w ]{0,30})=(\d{1,12})", verdict[2] or "")}
+                )
                 run.last_line = number
                 self.finish()
         elif self._failing:

@@ -5,6 +5,8 @@ from collections.abc import Iterable
 from asbuilt.errors import AsbuiltError
 from asbuilt.text import printable
 
+_NEAR = 0.6
+
 
 class TargetError(AsbuiltError):
     """A target cannot be read, or contradicts itself."""
@@ -33,9 +35,15 @@ def did_you_mean(word: str, known: Iterable[str]) -> str:
     """The end of a message that names the nearest known word, or nothing if none is near."""
     from difflib import SequenceMatcher
 
+    letters, without_letters = sorted(word), dict.fromkeys(map(ord, word))
+
     def nearness(candidate: str) -> float:
         # difflib scores swapped letters poorly in words as short as `mkl`.
-        return 1.0 if sorted(candidate) == sorted(word) else SequenceMatcher(None, word, candidate).ratio()
+        if len(candidate) == len(word) and sorted(candidate) == letters:
+            return 1.0
+        # It is slow, too, so it sees only what could be near.
+        shared = min(len(word), len(candidate) - len(candidate.translate(without_letters)))
+        return SequenceMatcher(None, word, candidate).ratio() if 2 * shared >= _NEAR * len(word + candidate) else 0
 
     nearest = max((candidate for candidate in known if candidate != word), key=nearness, default="")
-    return f"; did you mean '{nearest}'?" if nearest and nearness(nearest) >= 0.6 else ""
+    return f"; did you mean '{nearest}'?" if nearest and nearness(nearest) >= _NEAR else ""

@@ -15,3 +15,12 @@ class InputError(AsbuiltError):
 
     def __str__(self) -> str:
         return f"{self.path}: {self.cause}"
+
+
+class LimitError(InputError):
+    """An input is past one of the limits in `limits`. The code that knows the file's name adds it with `inside`."""
+
+    def inside(self, path: object) -> "LimitError":
+        if self.path == str(path) or self.path.startswith(f"{path}: "):
+            return self
+        return LimitError(f"{path}: {self.path}" if self.path else path, self.cause)
