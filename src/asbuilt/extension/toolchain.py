@@ -1,16 +1,14 @@
 """The compilers on this machine that can build against a package."""
 
-import os
 import platform
 import re
-import shlex
-import shutil
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
 from asbuilt.extension.processes import answer
 from asbuilt.target import Target, Version, format_version, normal_arch, parse_version, version_matches
+from asbuilt.target.programs import which, words_of
 
 _GNU_NAMES = {"ppc64le": "powerpc64le"}
 _CUDA_FOLDERS = {"aarch64": ("sbsa-linux", "aarch64-linux")}
@@ -36,18 +34,6 @@ class Nvcc:
 def host() -> Target:
     system = {"Linux": "linux", "Darwin": "macos", "Windows": "windows"}.get(platform.system(), platform.system())
     return Target(os=system, arch=normal_arch(platform.machine()))
-
-
-def words_of(value: str) -> list[str]:
-    try:
-        return [value] if os.path.isfile(value) else shlex.split(value)
-    except ValueError:
-        return value.split()
-
-
-def which(name: str, environ: Mapping[str, str]) -> str | None:
-    found = shutil.which(name, path=environ.get("PATH", os.defpath))
-    return os.path.abspath(found) if found else None
 
 
 def find_compiler(built: Target, standard: str, log: Path, environ: Mapping[str, str]) -> list[str]:

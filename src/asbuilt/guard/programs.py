@@ -2,14 +2,14 @@
 
 import os
 import re
-import shlex
-import shutil
 import subprocess
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from asbuilt.guard.process_tree import ProcessTree
+from asbuilt.target.programs import which as which
+from asbuilt.target.programs import words_of as words_of
 
 Environ = Mapping[str, str]
 
@@ -44,21 +44,6 @@ def ask(command: Sequence[str | Path], environ: Environ, *, source: str = "", fo
             tree.end()
             return Answer(False, f"{words[0]} gave no answer in {PATIENCE_SECONDS} s")
     return Answer(child.returncode == 0, output.decode(errors="replace"))
-
-
-def which(name: str, environ: Environ) -> str | None:
-    found = shutil.which(name, path=environ.get("PATH", os.defpath))
-    return os.path.abspath(found) if found else None
-
-
-def words_of(value: str) -> list[str]:
-    """Split a variable such as CC or CFLAGS, which may also be one path with spaces in it."""
-    if os.path.isfile(value):
-        return [value]
-    try:
-        return shlex.split(value.replace("\\", "\\\\") if os.name == "nt" else value)
-    except ValueError:
-        return value.split()
 
 
 def folders_in(environ: Environ, *names: str) -> list[Path]:
