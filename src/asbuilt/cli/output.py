@@ -71,10 +71,10 @@ def print_report(
             # As bytes, since a redirected stream on Windows is not UTF-8.
             click.echo(rendered(output_format).encode(), nl=False)
     finally:
-        for path, name in files_asked_for().items():
-            from asbuilt.cli.report_files import write
+        if files := files_asked_for():
+            from asbuilt.cli.report_files import write_all
 
-            write(path, rendered(name))
+            write_all({path: rendered(name) for path, name in files.items()})
     return report.exit_code
 
 
@@ -83,9 +83,7 @@ class _Bar:
         from rich.console import Console
         from rich.progress import BarColumn, Progress, TaskProgressColumn
 
-        self.display = Progress(
-            title, BarColumn(), TaskProgressColumn(), console=Console(stderr=True), transient=True
-        )
+        self.display = Progress(title, BarColumn(), TaskProgressColumn(), console=Console(stderr=True), transient=True)
         self._task = self.display.add_task(title, total=0)
         self._total = 0
         self._lock = threading.Lock()

@@ -1,7 +1,7 @@
 """The files of `--report`: refused before the work starts if they cannot be written, and written whole."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
 from asbuilt.cli.options import FORMATS
@@ -60,7 +60,19 @@ def _names(values: Iterable[object]) -> Iterator[str | Path]:
             yield value
 
 
-def write(path: Path, text: str) -> None:
+def write_all(texts: Mapping[Path, str]) -> None:
+    """One that fails does not cost the others."""
+    errors = []
+    for path, text in texts.items():
+        try:
+            _write(path, text)
+        except InputError as error:
+            errors.append(error)
+    if errors:
+        raise errors[0]
+
+
+def _write(path: Path, text: str) -> None:
     """A full disk leaves the earlier report, and not half of this one."""
     real, data = Path(os.path.realpath(path)), text.encode(errors="backslashreplace")
     draft = real.with_name(f".asbuilt-{os.getpid()}.tmp")

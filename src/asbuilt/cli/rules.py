@@ -44,7 +44,8 @@ def _named(rule: str) -> "list[Entry]":
     if found := [entry for entry in catalogue.entries() if entry.id == wanted]:
         return found
     known = [entry.id for entry in catalogue.entries()]
-    hint = did_you_mean(wanted, [name for name in known if wanted in name.split("-")] or known)
+    having = [f"'{name}'" for name in dict.fromkeys(known) if wanted in name.split("-")]
+    hint = f"; did you mean {' or '.join(having[:4])}?" if having else did_you_mean(wanted, known)
     raise AsbuiltError(f"there is no rule '{printable(rule)}'{hint or '.'} `asbuilt rules` lists them.")
 
 

@@ -13,8 +13,8 @@ from markupsafe import Markup
 from asbuilt import __version__
 from asbuilt.finding import Finding, Report, Severity
 from asbuilt.report.catalogue import entry_for
-from asbuilt.report.html.graph import graph_of
-from asbuilt.report.html.grid import grid_of
+from asbuilt.report.html.graph import Graph, graph_of
+from asbuilt.report.html.grid import Grid, grid_of
 from asbuilt.report.overview import Overview, by_urgency
 from asbuilt.text import plural, printable
 
@@ -35,7 +35,7 @@ def render(report: Report, view: Overview) -> str:
         findings=findings,
         severities=sorted(Counter(finding.severity for finding in findings).items(), key=lambda pair: pair[0].rank),
         subjects=subjects,
-        maps=[(name, grid_of(one), graph_of(one)) for name, one in maps[:MOST_MAPS]],
+        maps=[_figures(name, one, findings) for name, one in maps[:MOST_MAPS]],
         maps_left_out=len(maps[MOST_MAPS:]),
         version=__version__,
         style=Markup(style),
@@ -68,6 +68,14 @@ def _maps_by_urgency(maps: Mapping[str, Any], findings: list[Finding]) -> list[t
     pressing = [finding.subject for finding in findings if finding.severity is not Severity.NOTE]
     names = dict.fromkeys(name for name in (*pressing, *maps) if name in maps)
     return [(name, maps[name]) for name in names if maps[name]["libraries"] or maps[name]["nodes"]]
+
+
+def _figures(name: str, library_map: Any, findings: list[Finding]) -> tuple[str, Grid | None, Graph | None]:
+    """A map knows nothing of waivers. What is waived for a file is still drawn, but not as an alarm."""
+    own = [finding for finding in findings if finding.subject == name]
+    waived = {(one.rule, file) for one in own if one.waived for file in one.files}
+    waived -= {(one.rule, file) for one in own if one.severity.rank <= Severity.WARNING.rank for file in one.files}
+    return name, grid_of(library_map, waived), graph_of(library_map, waived)
 
 
 def _shown(value: object) -> object:

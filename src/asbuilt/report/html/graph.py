@@ -1,7 +1,7 @@
 """The dependency graph, cut down to what a person can read, with every fault kept."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,6 +11,8 @@ from asbuilt.text import listed, printable
 Row = Mapping[str, Any]
 
 MOST_BOXES = 80
+# Of an edge, from the most pressing to a sound one.
+_TONES = ("error", "warning", "waived", "")
 _MOST_NAMES = 3
 _LONGEST_NAME = 30
 # Of 11 px monospace type.
@@ -55,11 +57,15 @@ class Graph:
     left_out: int
 
 
-def graph_of(library_map: Row) -> Graph | None:
+def graph_of(library_map: Row, waived: Container[tuple[str, str]] = ()) -> Graph | None:
+    """`waived` holds pairs of a rule and a file."""
     nodes = library_map["nodes"]
     if not nodes:
         return None
     faults = {(edge["from"], edge["to"]): edge["fault"] for edge in library_map["edges"] if edge["fault"]}
+    for edge, fault in faults.items():
+        if (fault["rule"], nodes[edge[0]]["path"]) in waived:
+            faults[edge] = {**fault, "severity": "waived"}
     tones = {(edge["from"], edge["to"]): "" for edge in library_map["edges"] if edge["from"] != edge["to"]}
     tones |= {edge: fault["severity"] for edge, fault in faults.items() if edge in tones}
     groups = _alike(nodes, tones)
@@ -77,12 +83,12 @@ def graph_of(library_map: Row) -> Graph | None:
             lines[first],
             listed((_title(nodes[member]) for member in members), 30),
             nodes[first]["kind"].replace(" ", "-"),
-            min(filter(None, (tone for (_, end), tone in tones.items() if end == first)), default=""),
+            min((tone for (_, end), tone in tones.items() if end == first), key=_TONES.index, default=""),
         )
         for first, members in groups.items()
     }
     # Errors are drawn last, and so on top.
-    order = sorted(tones, key=lambda edge: ("", "warning", "error").index(tones[edge]))
+    order = sorted(tones, key=lambda edge: -_TONES.index(tones[edge]))
     links = [Link(*edge, layout.paths[edge], tones[edge]) for edge in order]
     left_out = len(nodes) - sum(map(len, groups.values()))
     return Graph(layout, drawn, links, _in_words(nodes, faults), library_map["system"], left_out)
@@ -112,7 +118,8 @@ def _most_telling(numbers: Iterable[int], tones: Mapping[Edge, str]) -> list[int
         needers[end].append(start)
         degree[start] += 1
         degree[end] += 1
-    chosen = dict.fromkeys(end for edge in sorted(filter(tones.get, tones), key=tones.__getitem__) for end in edge)
+    faulty = sorted(filter(tones.get, tones), key=lambda edge: _TONES.index(tones[edge]))
+    chosen = dict.fromkeys(end for edge in faulty for end in edge)
     for number in (pending := list(chosen)):
         pending += [needer for needer in needers[number] if needer not in chosen]
         chosen |= dict.fromkeys(needers[number])
@@ -155,6 +162,6 @@ def _in_words(nodes: Sequence[Row], faults: Mapping[Edge, Row]) -> list[Fault]:
     for (start, end), fault in faults.items():
         needers[fault["severity"], fault["rule"], fault["why"], end].append(nodes[start]["name"])
     needed: dict[tuple[str, str, str, str], list[str]] = defaultdict(list)
-    for (severity, rule, why, end), names in sorted(needers.items()):
+    for (severity, rule, why, end), names in sorted(needers.items(), key=lambda item: _TONES.index(item[0][0])):
         needed[severity, rule, why, listed(sorted(names), 3)].append(nodes[end]["name"])
     return [Fault(rule, severity, who, listed(names, 4), why) for (severity, rule, why, who), names in needed.items()]

@@ -1,7 +1,7 @@
 """The grid of libraries by GPU architecture."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -42,14 +42,19 @@ class Grid:
     left_out: int
 
 
-def grid_of(library_map: Mapping[str, Any]) -> Grid | None:
+def grid_of(library_map: Mapping[str, Any], waived: Container[tuple[str, str]] = ()) -> Grid | None:
+    """`waived` holds pairs of a rule and a file."""
     libraries = sorted(library_map["libraries"], key=_urgency)
     if not libraries:
         return None
     names = [column["name"] for column in library_map["architectures"]]
     largest = max((size for library in libraries for size in library["sizes"].values()), default=0)
     rows = [
-        Row(one["path"], size_text(one["size"]), [_cell(one, name, largest) for name in names])
+        Row(
+            one["path"],
+            size_text(one["size"]),
+            [_cell(one, name, largest, ("gpu-arch", one["path"]) in waived) for name in names],
+        )
         for one in libraries[:MOST_ROWS]
     ]
     sums = [sum(library["sizes"].get(name, 0) for library in libraries) for name in names]
@@ -63,7 +68,10 @@ def _urgency(library: Mapping[str, Any]) -> tuple[bool, bool, int]:
     return "error" not in tones, "warning" not in tones, -sum(library["sizes"].values())
 
 
-def _cell(library: Mapping[str, Any], name: str, largest: int) -> Cell:
+def _cell(library: Mapping[str, Any], name: str, largest: int, is_waived: bool) -> Cell:
     size, fit = library["sizes"].get(name), library["fits"].get(name)
     shade = math.ceil(_SHADES * math.sqrt(size / largest)) if size else 0
-    return Cell("" if size is None else size_text(size), shade, *_FITS.get(fit, ("", "")))
+    verdict, tone = _FITS.get(fit, ("", ""))
+    if is_waived and tone in ("error", "warning"):
+        verdict, tone = f"{verdict} (waived)", "waived"
+    return Cell("" if size is None else size_text(size), shade, verdict, tone)
