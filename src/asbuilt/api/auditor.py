@@ -1,6 +1,7 @@
 """Audit one install at a time, from the cache where it can."""
 
 import os
+from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -35,10 +36,8 @@ class Auditor:
         question = self._question(job) if self._cache else None
         kept = self._cache.recall(question) if self._cache and question else None
         if kept and isinstance(reading := snapshot.load(kept), Reading):
-            try:
-                return replace(judging.judge(reading, job, self.request), was_cached=True)
-            except snapshot.NotKept:
-                pass
+            with suppress(snapshot.NotKept):
+                return judging.judge(reading, job, self.request)
         reading, outcome, footprint = self._read(job, is_kept=question is not None)
         if self._cache and footprint:
             self._cache.remember(question, snapshot.dump(reading), footprint)

@@ -60,7 +60,6 @@ class Outcome:
     gpu_code: str = ""
     library_names: frozenset[str] = frozenset()
     system_libraries: frozenset[str] = frozenset()
-    was_cached: bool = False
 
 
 class Unfinished(InputError):

@@ -102,8 +102,10 @@ class ModuleTree:
     def _order(self, module: Module, depth: int) -> tuple[dict[Module, None], bool]:
         """The modules in the order in which they take effect, and whether that is all of them."""
         if module not in self._orders:
-            self._orders[module] = {}, True  # for a cycle
-            above = filter(None, map(self._by_added_folder.get, _and_parents(module.path)))
+            self._orders[module] = {}, False  # for a cycle
+            above = (
+                one for one in map(self._by_added_folder.get, _and_parents(module.path)) if one not in (None, module)
+            )
             optional = filter(None, (self._find(name, module) for name in module.file.may_load))
             order: dict[Module, None] = {}
             is_understood = module.file.is_understood

@@ -1,5 +1,6 @@
 """Audit on a Dask cluster whose workers see the same files."""
 
+import json
 import os
 import threading
 from collections.abc import Callable, Sequence
@@ -8,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import asbuilt
+from asbuilt import text
 from asbuilt.api.auditor import Auditor
 from asbuilt.api.cache.store import own_code
 from asbuilt.api.inputs import PathLike
@@ -23,7 +25,9 @@ def run_on_cluster(request: Request, jobs: Sequence[Job], address: str, on_done:
     try:
         import distributed
     except ImportError:
-        raise AsbuiltError("--scheduler needs Dask: pip install 'asbuilt[cluster]'") from None
+        raise AsbuiltError(
+            "--scheduler needs Dask: install it with `pip install distributed`, or the `cluster` extra"
+        ) from None
     dask: Any = distributed
     request = replace(
         request,
@@ -31,14 +35,28 @@ def run_on_cluster(request: Request, jobs: Sequence[Job], address: str, on_done:
         base=request.base and _shared(request.base),
         sysroot=request.sysroot and _shared(request.sysroot),
     )
-    sent = [replace(job, source=_shared(job.source)) for job in jobs]
-    where = {"scheduler_file": address} if os.path.isfile(address) else {"address": address}
+    # What is no path here, such as an installed package's name, would mean something else on a worker.
+    sent = {job: replace(job, source=_shared(job.source)) for job in jobs if os.path.lexists(job.source or "")}
     try:
-        client = dask.Client(**where, timeout=_SECONDS_TO_CONNECT, set_as_default=False, name="asbuilt")
+        client = dask.Client(_address(address), timeout=_SECONDS_TO_CONNECT, set_as_default=False, name="asbuilt")
     except (OSError, ValueError, LookupError) as error:
         raise InputError(address, f"no Dask scheduler answers there: {error}") from None
     with client:
-        return _gather(dask, client, request, sent, address, on_done)
+        outcomes = dict(zip(sent, _gather(dask, client, request, [*sent.values()], address, on_done), strict=True))
+    here = Auditor(request)
+    return [outcomes.get(job) or run_guarded(here, job) for job in jobs]
+
+
+def _address(given: str) -> str:
+    """Dask would wait for ever for a scheduler file that is not there."""
+    if not os.path.isfile(given):
+        if ":" not in given:
+            raise InputError(given, "it is neither a scheduler file nor an address such as tcp://HOST:8786")
+        return given
+    try:
+        return str(json.loads(text.decode(Path(given).read_bytes()))["address"])
+    except (ValueError, LookupError, TypeError):
+        raise InputError(given, "it is no scheduler file: JSON with an `address`") from None
 
 
 def _gather(
@@ -73,7 +91,7 @@ def _gather(
 def _shared(name: PathLike | None) -> Path:
     if name is None or not os.path.lexists(name):
         raise InputError(
-            name or "--scheduler", "no such path; on a cluster, packages are given by path and not by name"
+            name or "--scheduler", "no such path; on a cluster, --with and --base take paths and not names"
         )
     return Path(name).absolute()
 
@@ -81,9 +99,8 @@ def _shared(name: PathLike | None) -> Path:
 def audit_on_worker(job: Job, request: Request, code: tuple[str, str]) -> Outcome:
     if code != (asbuilt.__version__, own_code()):
         raise AsbuiltError(f"a worker has another asbuilt ({asbuilt.__version__}) or Python than this command has")
-    # Unlike a fault of one install, this would give a wrong answer for all that the worker gets.
     if job.source and not os.path.lexists(job.source):
-        raise InputError(job.source, "a worker cannot see it; the cluster must share this file system")
+        return unfinished(job, "the worker cannot see it; the cluster must share this file system")
     auditor: Auditor | None = getattr(_of_this_thread, "auditor", None)
     if auditor is None or auditor.request.run_id != request.run_id:
         auditor = _of_this_thread.auditor = Auditor(request, cores=1)

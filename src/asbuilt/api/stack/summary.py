@@ -31,11 +31,7 @@ def summarise(report: Report, outcomes: Mapping[Job, Outcome], names: Mapping[Jo
         )
     installs.sort(key=lambda row: STATUSES.index(str(row["status"])))
     counts = Counter(row["status"] for row in installs)
-    return {
-        "installs": installs,
-        "counts": {status: counts[status] for status in STATUSES},
-        "from_cache": sum(outcome.was_cached for outcome in outcomes.values()),
-    }
+    return {"installs": installs, "counts": {status: counts[status] for status in STATUSES}}
 
 
 def _verdict(findings: list[Finding], strict: bool) -> tuple[str, str | None]:
