@@ -1,7 +1,9 @@
 import json
+import platform
 import subprocess
 
 import pytest
+import samples
 
 from asbuilt.api.conda_build import conda_package, conda_target
 from asbuilt.errors import AsbuiltError
@@ -80,3 +82,20 @@ def test_the_package_while_it_is_built_and_once_it_is_installed(tmp_path):
         read()
     install("mine", "lib/libmine.so")
     assert (read().label, read().contents.files) == ("mine-2", {"lib/libmine.so"})
+
+
+@pytest.mark.needs("cc")
+def test_search_paths_are_judged_as_the_build_tool_will_rewrite_them(cli, tmp_path, monkeypatch):
+    def rules(**options):
+        samples.cc(prefix / "plugins-of-mine/libmine.so", samples.calling("answer"), **options)
+        findings = cli("audit", "--conda", "--format", "json").json["findings"]
+        return [finding["rule"] for finding in findings if finding["severity"] != "note"]
+
+    prefix, build_lib = tmp_path / "host", tmp_path / "_build_env/lib"
+    for name, value in variant(f"PREFIX={prefix} PKG_NAME=mine target_platform=linux-{platform.machine()}").items():
+        monkeypatch.setenv(name, value)
+    (prefix / "conda-meta").mkdir(parents=True)
+    hosted, build_only = samples.cc(prefix / "lib/libhosted.so"), samples.cc(build_lib / "libbuild.so")
+    assert rules(needs=[hosted], runpath=str(build_lib)) == []
+    assert rules(needs=[build_only], runpath=str(build_lib)) == ["missing-library"]
+    assert rules(needs=[hosted], rpath=f"{prefix}/lib/stubs") == ["rpath-stub"]

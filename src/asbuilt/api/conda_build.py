@@ -3,8 +3,10 @@
 import os
 import re
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from pathlib import Path
 
+from asbuilt.binary import Binary
 from asbuilt.errors import AsbuiltError, InputError
 from asbuilt.package import Form, Metadata, Package, Workers, disk
 from asbuilt.package.environment import Environment, environment_at
@@ -57,7 +59,22 @@ def conda_package(environ: Mapping[str, str], workers: Workers) -> Package:
         platforms=(_platform(environ),),
         build=_value(environ, "PKG_BUILD_STRING"),
     )
-    return Package(prefix, Form.INSTALLED, disk.read_listed(prefix, files, workers), record, prefix)
+    contents = disk.read_listed(prefix, files, workers)
+    contents = replace(contents, binaries=tuple(_as_packaged(binary, prefix) for binary in contents.binaries))
+    return Package(prefix, Form.INSTALLED, contents, record, prefix)
+
+
+def _as_packaged(binary: Binary, prefix: Path) -> Binary:
+    """After the build script, both tools drop the search path entries outside PREFIX, and add its `lib`."""
+    if binary.format != "elf" or not binary.is_loadable:
+        return binary
+    kept = [
+        entry
+        for entry in binary.linkage.search_path
+        if not entry.startswith("/") or Path(os.path.realpath(entry)).is_relative_to(prefix)
+    ]
+    rpath = tuple(dict.fromkeys([*kept, (prefix / "lib").as_posix()]))
+    return replace(binary, linkage=replace(binary.linkage, rpath=rpath, runpath=None))
 
 
 def _value(environ: Mapping[str, str], name: str) -> str:
