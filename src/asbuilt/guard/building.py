@@ -17,7 +17,6 @@ from asbuilt.api.triaging import triage
 from asbuilt.api.waivers import Waivers
 from asbuilt.config import Config
 from asbuilt.errors import AsbuiltError
-from asbuilt.extension import downstream
 from asbuilt.finding import Finding, Report, Severity, Subject
 from asbuilt.guard.commands import Command, command_words, expand, pip_hides_output, target_variables
 from asbuilt.guard.outputs import Outputs
@@ -225,6 +224,8 @@ class Build:
         return _with_results(step, results, recipe.config) if results and not watched.ending.stopped else step
 
     def _downstream(self) -> Step:
+        from asbuilt.extension import downstream  # needs pcpp, which the conda package lacks
+
         if not self._made:
             return Step("no new artifact", ran=False)
         # conda splits PyTorch in two, and a recipe may make other packages beside it.
