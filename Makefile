@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 DOWNLOAD := $(BIN)/python -m pip download --quiet --no-deps --only-binary=:all: --python-version=3.11 \
 	--platform=manylinux_2_28_x86_64 --dest=.demo
 
-.PHONY: demo test lint
+.PHONY: demo test lint integrations
 
 demo: $(VENV)/.installed
 	$(DOWNLOAD) numpy==2.3.4 torch-harmonics-cu128==0.9.1
@@ -15,6 +15,11 @@ demo: $(VENV)/.installed
 
 test: $(VENV)/.installed-dev
 	$(BIN)/python -m pytest --numprocesses=auto
+
+# Every integration under its real program, the slow ones too.
+integrations: $(VENV)/.installed-dev
+	.ci/tools --all
+	PATH="$(CURDIR)/.tools/bin:$$PATH" ASBUILT_TEST_SLOW=1 $(BIN)/python -m pytest tests/integrations
 
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .

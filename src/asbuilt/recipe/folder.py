@@ -12,8 +12,8 @@ from asbuilt.errors import InputError
 from asbuilt.recipe.model import Script
 from asbuilt.text import decode
 
-_RECIPE_NAMES = ("recipe.yaml", "meta.yaml", "recipe.yml", "meta.yml")
-_RECIPE_FOLDERS = (".", "recipe", "conda.recipe", "conda-recipe", "conda")
+RECIPE_NAMES = ("recipe.yaml", "meta.yaml", "recipe.yml", "meta.yml")
+RECIPE_FOLDERS = (".", "recipe", "conda.recipe", "conda-recipe", "conda")
 _LANGUAGES = {".sh": "bash", ".bash": "bash", ".bat": "batch", ".cmd": "batch", ".py": "python"}
 _LARGEST = 4 << 20
 _MOST_FILES = 20_000
@@ -26,8 +26,8 @@ def find_recipe(path: Path) -> Path:
         if path.suffix.lower() not in (".yaml", ".yml", ".eb"):
             raise InputError(path, "it is not a meta.yaml, a recipe.yaml or an easyconfig (.eb)")
         return path
-    for folder in _RECIPE_FOLDERS:
-        for name in _RECIPE_NAMES:
+    for folder in RECIPE_FOLDERS:
+        for name in RECIPE_NAMES:
             if (path / folder / name).is_file():
                 return path / folder / name
     raise InputError(path, "it holds no meta.yaml or recipe.yaml, and no recipe folder with one")
@@ -58,7 +58,7 @@ class Folder:
         self.path = Path(os.path.abspath(path))
         parent = self.path.parent
         in_feedstock = (parent / ".ci_support").is_dir() or (parent / "conda-forge.yml").is_file()
-        is_named = self.path.name in _RECIPE_FOLDERS
+        is_named = self.path.name in RECIPE_FOLDERS
         self.root = parent if (in_feedstock or is_named) and not (self.path / ".ci_support").is_dir() else self.path
         self._prefix = "" if self.root == self.path else f"{self.path.name}/"
         self._texts: dict[str, str] = {}
