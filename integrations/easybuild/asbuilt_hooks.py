@@ -137,6 +137,8 @@ def _is_binary(path):
 def _audit(block, what, folder, library_path, rules=None):
     target = _target(block)
     arguments = ["audit", folder, "--format=json", *_config(block)] + (["--target=" + target] if target else [])
+    if folder != block.installdir:
+        arguments.append("--no-cache")  # a build folder is never seen again
     done = _run(arguments, library_path)
     block.log.info("asbuilt %s:\n%s%s", " ".join(arguments), done.stdout, done.stderr)
     try:
@@ -181,6 +183,7 @@ def _config(block):
 def _run(arguments, library_path):
     """In the environment that eb was started in: the modules' Python and libraries would break asbuilt's own."""
     command, environment = _command(), dict(ORIG_OS_ENVIRON, PYTHONIOENCODING="utf-8")
+    environment.pop("PYTHONOPTIMIZE", None)  # eb sets it for itself, and asbuilt's compiled modules would go unused
     interpreter = _interpreter(command)
     if interpreter:
         words = [*interpreter, "-c", _LAUNCHER, library_path, command, *arguments]
