@@ -7,6 +7,7 @@ from report.reports import broken_wheel, mapped, valid_report
 from samples import calling, cc, defining, fatbin, gpu_library, hip_bundle, holding, wheel
 
 from asbuilt.report.html.graph import MOST_BOXES, graph_of
+from asbuilt.report.html.grid import grid_of
 
 
 def map_of(path, target=None):
@@ -55,7 +56,9 @@ def test_amd_architectures_are_in_their_order(tmp_path):
 def test_a_variant_that_is_not_needed_is_not_marked(tmp_path):
     gpu_library(tmp_path / "w/libx_cuda118.so", fatbin("sm_80", cuda=118))
     gpu_library(tmp_path / "w/libx_cuda128.so", fatbin("sm_100", cuda=128))
-    assert fits(map_of(tmp_path / "w", "sm100")) == {"libx_cuda118.so": {}, "libx_cuda128.so": {"sm_100": "exact"}}
+    drawn = map_of(tmp_path / "w", "sm100")
+    assert fits(drawn) == {"libx_cuda118.so": {}, "libx_cuda128.so": {"sm_100": "exact"}}
+    assert sorted(row.cells[-1].verdict for row in grid_of(drawn).rows) == ["not judged", "✓ runs"]
 
 
 def test_a_library_of_a_dependency_that_was_not_given_is_no_fault(tmp_path):

@@ -47,15 +47,15 @@ def _grid(case: Case) -> Row:
 
 
 def _judged(case: Case) -> Iterator[tuple[str, Coverage]]:
-    """As `gpu-arch` does: of several variants only the one that fits best, unless none fits."""
+    """As `gpu-arch` does: of several variants only those that fit best, so that the others raise no alarm."""
     if case.target.accelerator is None:
         return
     groups = alternatives(case, case.target.accelerator)
     for demand in demands(case.target):
         for group in groups:
             options = [coverage(case, binary, demand) for binary in group]
-            best = max(options, key=lambda option: (option.worst, option.best))
-            yield from ((demand.label, option) for option in (options if best.best is Fit.NONE else [best]))
+            best = max((option.worst, option.best) for option in options)
+            yield from ((demand.label, option) for option in options if (option.worst, option.best) == best)
 
 
 def _architecture_order(name: str) -> tuple[int, int, str]:

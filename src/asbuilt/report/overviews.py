@@ -31,7 +31,7 @@ def _audit(report: Report, view: Overview) -> Overview:
         return replace(view, facts=_facts(package=one.name, target=target, built=one.found))
     rows = [(one.name, one.target, one.found or "") for one in report.subjects]
     table = Table("Packages", ("package", "target", "built"), rows, subjects=[[one.name] for one in report.subjects])
-    return replace(view, tables=[table])
+    return replace(view, facts=_facts(checked=listed((one.name for one in report.subjects), 4)), tables=[table])
 
 
 def _stack(report: Report, stack: Row, view: Overview) -> Overview:

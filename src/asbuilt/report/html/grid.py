@@ -16,6 +16,7 @@ _FITS = {
     "just in time": ("! needs JIT", "warning"),
     "compatible": ("✓ compatible", "ok"),
     "exact": ("✓ runs", "ok"),
+    "not judged": ("not judged", "unjudged"),
 }
 
 
@@ -48,6 +49,8 @@ def grid_of(library_map: Mapping[str, Any], waived: Container[tuple[str, str]] =
     if not libraries:
         return None
     names = [column["name"] for column in library_map["architectures"]]
+    judged = {name for library in libraries for name in library["fits"]}
+    libraries = [{**one, "fits": dict.fromkeys(judged, "not judged") | one["fits"]} for one in libraries]
     largest = max((size for library in libraries for size in library["sizes"].values()), default=0)
     rows = [
         Row(
