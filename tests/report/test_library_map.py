@@ -40,6 +40,11 @@ def test_the_grid_has_sizes_and_says_what_runs(tmp_path):
     assert main["sizes"]["sm_80"] == 2 * linalg["sizes"]["sm_80"] > 0
 
 
+@pytest.mark.parametrize("target", [None, "cpu", "cuda", "mkl", "ptx90", "rocm", "mi300x"])
+def test_a_target_that_names_none_of_its_gpus_judges_nothing(tmp_path, target):
+    assert fits(map_of(gpu_library(tmp_path / "liba.so", fatbin("sm_80")), target)) == {"liba.so": {}}
+
+
 def test_a_gap_and_ptx_are_told_from_code_that_runs(tmp_path):
     gpu_library(tmp_path / "w/libgap.so", fatbin("sm_100"), fatbin("sm_80"))
     gpu_library(tmp_path / "w/libptx.so", fatbin("sm_90", "compute_90"))

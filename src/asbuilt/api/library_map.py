@@ -48,7 +48,7 @@ def _grid(case: Case) -> Row:
 
 def _judged(case: Case) -> Iterator[tuple[str, Coverage]]:
     """As `gpu-arch` does: of several variants only those that fit best, so that the others raise no alarm."""
-    if case.target.accelerator is None:
+    if case.target.accelerator is None or not demands(case.target):
         return
     groups = alternatives(case, case.target.accelerator)
     for demand in demands(case.target):
