@@ -5,6 +5,7 @@ import os
 import statistics
 import subprocess
 import sys
+import tempfile
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -22,11 +23,18 @@ class Cost:
     mebibytes: float
 
 
-def run_once(command: Command, *, self_timed: bool = False) -> Cost:
-    """With `self_timed`, the command prints its own seconds, which leaves its start-up out."""
+def run_once(command: Command, *, self_timed: bool = False, cache: Path | None = None) -> Cost:
+    """With `self_timed`, the command prints its own seconds, which leaves its start-up out.
+
+    Unless `cache` is given, each run starts with an empty one, and the time to fill it counts.
+    """
+    if cache is None:
+        with tempfile.TemporaryDirectory() as empty:
+            return run_once(command, self_timed=self_timed, cache=Path(empty))
+    variables = os.environ | {"ASBUILT_CACHE_DIR": str(cache)}
     start = time.perf_counter()
     output = subprocess.PIPE if self_timed else subprocess.DEVNULL
-    with subprocess.Popen(command, stdout=output, stderr=subprocess.DEVNULL) as process:
+    with subprocess.Popen(command, stdout=output, stderr=subprocess.DEVNULL, env=variables) as process:
         printed = process.stdout.read() if process.stdout else b""
         _, status, usage = os.wait4(process.pid, 0)
         process.returncode = os.waitstatus_to_exitcode(status)
@@ -43,9 +51,9 @@ def median(costs: Sequence[Cost]) -> Cost:
     return Cost(statistics.median(cost.seconds for cost in costs), max(cost.mebibytes for cost in costs))
 
 
-def repeated(command: Command, runs: int) -> Cost:
-    run_once(command)
-    return median([run_once(command) for _ in range(runs)])
+def repeated(command: Command, runs: int, cache: Path | None = None) -> Cost:
+    run_once(command, cache=cache)
+    return median([run_once(command, cache=cache) for _ in range(runs)])
 
 
 def side_by_side(ours: Command, theirs: Command, runs: int, *, self_timed: bool = False) -> tuple[Cost, Cost]:

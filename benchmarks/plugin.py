@@ -58,12 +58,12 @@ def unrelated_run(table: Table, folder: Path) -> None:
     table.row(f"added to an unrelated run: {added * 1000:.1f} ms", Cost(added, memory), seconds=LIMIT_SECONDS)
 
 
-def runs_that_use_it(table: Table) -> None:
+def runs_that_use_it(table: Table, cache: Path) -> None:
     pytest = [sys.executable, "-m", "pytest", "-q"]
     plain = repeated(pytest, 5)
     for name in filter(find_spec, ("numpy", "torch")):
         for case, flags in (("cached", []), ("first run", ["--asbuilt-no-cache"])):
-            cost = repeated([*pytest, f"--asbuilt-package={name}", *flags], 5)
+            cost = repeated([*pytest, f"--asbuilt-package={name}", *flags], 5, cache)
             table.row(f"{name}, {case}", cost, "a run without it", plain)
 
 
@@ -71,14 +71,13 @@ def main() -> int:
     table, start = Table(), Path.cwd()
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
     with tempfile.TemporaryDirectory() as scratch:
-        os.environ["ASBUILT_CACHE_DIR"] = f"{scratch}/cache"
         suite = Path(scratch, "suite")
         suite.mkdir()
         (suite / "pyproject.toml").write_text("[tool.pytest.ini_options]\n")
         (suite / "test_other.py").write_text("".join(f"def test_{number}(): pass\n" for number in range(100)))
         os.chdir(suite)
         unrelated_run(table, Path(scratch))
-        runs_that_use_it(table)
+        runs_that_use_it(table, Path(scratch, "cache"))
         os.chdir(start)
     return 1 if table.missed else 0
 

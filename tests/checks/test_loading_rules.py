@@ -307,3 +307,23 @@ def test_an_unversioned_symbol_is_laid_at_the_door_of_the_only_other_package(tmp
     helper = cc(tmp_path / "d/dep/libhelper.so")
     package = extension(tmp_path / "w", calling("newer"), helper, requires=["dep"], rpath="$ORIGIN/../dep")
     assert "dep-1.0" in only(package, "undefined-symbol", with_=wheel(tmp_path / "d", "dep")).message
+
+
+def test_mkls_layers_and_an_interpreters_plug_ins_take_symbols_from_their_host(tmp_path):
+    cc(tmp_path / "mkl/lib/libmkl_core.so.2", defining("mkl_work") + calling("mkl_thread"))
+    cc(tmp_path / "mkl/lib/libmkl_sequential.so.2", defining("mkl_thread") + calling("mkl_work"))
+    assert not findings(tmp_path / "mkl", "undefined-symbol")
+    source = "double sinh(double); double f(double x) { return sinh(x); }"
+    cc(tmp_path / "tcl/lib/sqlite/libsqlite.so", source, "-lc")
+    assert only(tmp_path / "tcl", "undefined-symbol")
+    cc(tmp_path / "tcl/bin/tclsh", "int main(){}", "-lm", program=True)
+    assert not findings(tmp_path / "tcl", "undefined-symbol")
+
+
+@pytest.mark.needs("c++")
+def test_a_template_in_std_is_not_blamed_on_libstdcxx(tmp_path):
+    source = """#include <string>
+        struct Mine;
+        template <> struct std::hash<Mine> { int operator()() const; };
+        int f(const char *text) { return std::hash<Mine>()() + std::string(text).size(); }"""
+    assert "defined nowhere" in only(cc(tmp_path / "liba.so", source, language="c++"), "undefined-symbol").message

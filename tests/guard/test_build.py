@@ -120,10 +120,10 @@ def test_only_new_packages_are_audited(project, build, tmp_path):
     assert (report["ok"], len(report["steps"][2]["artifacts"])) == (True, 1)
 
 
-@pytest.mark.parametrize("pattern", ["dist/*.whl", "notes.txt"])
-def test_each_pattern_must_match_something_to_audit(project, build, pattern):
+@pytest.mark.parametrize(("pattern", "rule"), [("dist/*.whl", "artifacts"), ("notes.txt", "corrupt")])
+def test_each_pattern_must_match_something_to_audit(project, build, pattern, rule):
     project(command=f"{COMPILE} && echo hello > notes.txt", artifacts=["dist/*.so", pattern])
-    assert errors(build("--no-preflight")) == ["artifacts"]
+    assert errors(build("--no-preflight")) == [rule]
 
 
 @pytest.mark.parametrize(

@@ -104,7 +104,7 @@ def test_modules_that_load_each_other(tmp_path):
     for name, other in ("ab", "ba"):
         write(tmp_path / name / "1.lua", f'load("{other}/1") prepend_path("LD_LIBRARY_PATH", "/{name}")')
     tree = ModuleTree([tmp_path])
-    assert [tree.load(module).is_understood for module in tree.modules] == [False, False]
+    assert [tree.load(module).library_path for module in tree.modules] == [("/a", "/b"), ("/b", "/a")]
 
 
 @pytest.mark.parametrize("seed", range(5))

@@ -31,7 +31,8 @@ def judge(reading: Reading, job: Job, request: Request, base: Case | None = None
         if not job.shares_target:
             remarks[:0] = sharing.unclaimed([one.target for one in judged], whole, name, "environment")
         judged.append(Judged(Subject(name, str(whole), path=reading.environment), whole, remarks))
-    kernels = [binary for one in reading.packages for binary in one.case.package.code if binary.device.fatbins]
+    code = (binary for one in reading.packages for binary in one.case.package.code)
+    kernels = [binary for binary in code if any(fatbin.has_kernels for fatbin in binary.device.fatbins)]
     return Outcome(
         judged,
         gpu_code=describe_code(kernels),

@@ -16,7 +16,8 @@ def share_of(case: Case, target: Target, *, in_stack: bool = False) -> Target:
     if is_pytorch and not in_stack:
         return target
     own_tokens = {token for token, binaries in evidence.tokens.items() if set(binaries) & set(case.package.code)}
-    has_kernels = any(binary.device.fatbins for binary in case.package.code) or (is_pytorch and evidence.accelerators)
+    has_kernels = any(fatbin.has_kernels for binary in case.package.code for fatbin in binary.device.fatbins)
+    has_kernels |= is_pytorch and bool(evidence.accelerators)
     says_gpu = case.claims.target.accelerator in ("cuda", "rocm") and not evidence.accelerators
     if not (has_kernels or says_gpu or target.accelerator == "cpu"):
         target = replace(target, accelerator=None, toolkit=None, sass=(), ptx=(), hip=(), gpus=(), driver=None)

@@ -12,7 +12,7 @@ RULE = Rule("platform")
 
 _ARCH_WORDS = {
     "x86_64": "x86[-_]64|amd64|x64|64",
-    "aarch64": "aarch64|arm64|sbsa|armv8",
+    "aarch64": "aarch64|arm64|a64|sbsa|armv8",
     "i686": "i[3-6]86|x86(?![-_]64)|win32|32",
     "ppc64le": "ppc64le|powerpc64le|ppc64el",
 }

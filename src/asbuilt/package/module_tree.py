@@ -55,7 +55,7 @@ class ModuleTree:
         self._by_name: dict[str, list[Module]] = defaultdict(list)
         self._by_short_name: dict[str, list[Module]] = defaultdict(list)
         self._by_added_folder: dict[str, Module] = {}
-        self._orders: dict[Module, tuple[dict[Module, None], bool]] = {}
+        self._needs = cache(self._find_needs)
         self._real = cache(os.path.realpath)
         listed: set[str] = set()
         pending = [self._real(folder) for folder in folders]
@@ -94,27 +94,30 @@ class ModuleTree:
         return found
 
     def load(self, module: Module) -> Loaded:
-        order, is_understood = self._order(module, 0)
+        order = self._order(module)
+        is_understood = all(one.file.is_understood and None not in self._needs(one) for one in order)
         front = [folder for one in reversed(order) for folder in one.file.in_front.get("LD_LIBRARY_PATH", ())]
         behind = [folder for one in order for folder in one.file.behind.get("LD_LIBRARY_PATH", ())]
         return Loaded(tuple(dict.fromkeys(front + behind)), is_understood)
 
-    def _order(self, module: Module, depth: int) -> tuple[dict[Module, None], bool]:
-        """The modules in the order in which they take effect, and whether that is all of them."""
-        if module not in self._orders:
-            self._orders[module] = {}, False  # for a cycle
-            above = (
-                one for one in map(self._by_added_folder.get, _and_parents(module.path)) if one not in (None, module)
-            )
-            optional = filter(None, (self._find(name, module) for name in module.file.may_load))
-            order: dict[Module, None] = {}
-            is_understood = module.file.is_understood
-            for other in (*above, *(self._find(name, module) for name in module.file.loads), *optional):
-                more, is_whole = self._order(other, depth + 1) if other and depth < 200 else ({}, False)
-                order |= more
-                is_understood &= is_whole
-            self._orders[module] = order | {module: None}, is_understood
-        return self._orders[module]
+    def _order(self, module: Module) -> list[Module]:
+        """The modules in the order in which they take effect: each after those that it loads."""
+        order, seen, pending = [], {module}, [(module, iter(self._needs(module)))]
+        while pending:
+            for other in pending[-1][1]:
+                if other and other not in seen:
+                    seen.add(other)
+                    pending.append((other, iter(self._needs(other))))
+                    break
+            else:
+                order.append(pending.pop()[0])
+        return order
+
+    def _find_needs(self, module: Module) -> list[Module | None]:
+        """None for one that is not there. In a hierarchy, a module needs the one that made it available."""
+        above = filter(None, map(self._by_added_folder.get, _and_parents(module.path)))
+        optional = filter(None, (self._find(name, module) for name in module.file.may_load))
+        return [*above, *(self._find(name, module) for name in module.file.loads), *optional]
 
     def _find(self, name: str, asker: Module) -> Module | None:
         """In a hierarchy one name has many files. With no version, `default` or else the highest is meant."""

@@ -36,7 +36,7 @@ def _audit(report: Report, view: Overview) -> Overview:
 
 def _stack(report: Report, stack: Row, view: Overview) -> Overview:
     installs = sorted(stack["installs"], key=lambda one: get_args(Status).index(one["status"]))
-    rows = [(one["status"], one["name"], one["gpu_code"], one["reason"] or "") for one in installs]
+    rows = [(one["status"], one["name"], one["gpu_code"] or "none", one["reason"] or "") for one in installs]
     subjects = [one["subjects"] for one in installs]
     table = Table("Installs", ("result", "install", "GPU code", "reason"), rows, has_outcomes=True, subjects=subjects)
     failed, unchecked, total = stack["counts"]["failed"], stack["counts"]["unchecked"], plural(len(rows), "install")

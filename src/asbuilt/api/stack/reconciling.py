@@ -41,8 +41,8 @@ def _unread(job: Job, outcome: Outcome, error: InputError, asked: Target | None)
     is_out_of_reach = not os.access(path, os.R_OK) and os.path.lexists(path)
     if _is_empty(outcome) and job.is_in_tree and os.path.isdir(path):
         findings = []
-    elif isinstance(error, Unfinished | NothingReadable | LimitError) or is_out_of_reach:
-        message = f"it was not read: {error.cause}"
+    elif isinstance(error, Unfinished | NothingToRead | LimitError) or is_out_of_reach:
+        message = f"it was not checked: {error.cause}"
         blocks = bool(asked) or not job.is_in_tree or isinstance(error, Unfinished)
         findings = [Finding("corrupt", Severity.UNCHECKED, message, files=(error.path,), asked=blocks)]
     else:

@@ -28,7 +28,7 @@ class Binder:
         # By binary, the files that served it last time and the imports that they left.
         self._memory: dict[File, tuple[frozenset[File], list[Import]]] = {}
 
-    def unbound(self, loaded: Loaded, scope: list[Loaded], *, in_python: bool) -> list[Unbound]:
+    def unbound(self, loaded: Loaded, scope: list[Loaded], *, in_interpreter: bool) -> list[Unbound]:
         """`scope` is every binary whose symbols it can see. What an absent library may define is left out."""
         absent = [miss for member in scope for miss in member.misses]
         left = self._left_over(loaded, scope)
@@ -45,7 +45,7 @@ class Binder:
                 if is_hosted and family and family.name == "python":
                     continue
                 # The interpreter has loaded the C and maths libraries, whether or not a module links them.
-                if (in_python or not has_libc) and symbol.name in knowledge.glibc_symbols():
+                if (in_interpreter or not has_libc) and symbol.name in knowledge.glibc_symbols():
                     continue
                 if on_musl and symbol.name.startswith(_ONLY_IN_MUSL):
                     continue
@@ -90,6 +90,9 @@ def _attributed(
     if any(other and other.exports(symbol.name) for other in absent_families):
         return None
     kin = [member for member in scope if family and member is not loaded and family_of(member.file.name) is family]
+    # What libstdc++ defined at link time has a version. The rest of `std` is templates, made for somebody's types.
+    if kin and family and family.name == "c++" and kin[0].binary.linkage.soname in loaded.binary.linkage.version_needs:
+        kin, family = [], None
     if kin:
         return Unbound(symbol, kin[0], family)
     if any(map(_may_export_anything, absent_families)):

@@ -133,12 +133,12 @@ class Loading:
         if root.format != "elf":
             return
         is_library = root.kind is Kind.LIBRARY
-        in_python = is_library and (root.is_python_module or self.package.metadata is not None)
+        has_host = root.is_python_module or self.package.metadata is not None or self.package.has_programs
         scope = trial.process + (self._global_scope if is_library else [])
         for loaded in trial.process:
             # The system's own C library is taken to be whole.
             if self.answers_for(loaded) and (loaded.file.owner or family_name(loaded.file.name) != "glibc"):
-                for unbound in self._binder.unbound(loaded, scope, in_python=in_python):
+                for unbound in self._binder.unbound(loaded, scope, in_interpreter=is_library and has_host):
                     yield loaded, unbound
 
     @cached_property
