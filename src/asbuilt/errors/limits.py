@@ -49,7 +49,7 @@ TEXT_SIZE = Limit("text-size", 64 << 20, is_size=True)
 TOTAL_TEXT = Limit("total-text", 256 << 20, is_size=True)
 TABLE_SIZE = Limit("table-size", 256 << 20, is_size=True)
 ENTRIES = Limit("entries", 2_000_000)
-IMAGES = Limit("images", 250_000)
+IMAGES = Limit("images", 500_000)
 LOAD_COMMANDS = Limit("load-commands", 10_000)
 ALL = (
     *(MEMBERS, MEMBER_SIZE, RATIO, DEPTH, NAME_LENGTH, TEXT_SIZE, TOTAL_TEXT),

@@ -2,8 +2,10 @@
 
 import io
 import lzma
+import os
 import zlib
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from importlib import import_module
 from pathlib import Path
@@ -21,6 +23,7 @@ from asbuilt.target import Target
 from asbuilt.text import encoding_of
 
 _CHUNK = 1 << 18
+_TELLING_START = 64 << 20
 _NOT_LOGS = {b"PK\x03\x04": "a zip archive; unpack it and name one log", b"\x7fELF": "a binary, not a log"}
 
 
@@ -83,6 +86,9 @@ class _Source:
     def __init__(self, file: IO[bytes], name: str, any_bytes: bool) -> None:
         self._file, self._name, self._any_bytes = file, name, any_bytes
         self.is_truncated = False
+        self._size = 0
+        with suppress(OSError, AttributeError):
+            self._size = os.fstat(file.fileno()).st_size
 
     def blocks(self) -> Iterator[bytes]:
         blocks = Blocks()
@@ -123,7 +129,7 @@ class _Source:
                 pending += piece
                 total += len(piece)
                 if len(pending) >= _CHUNK:
-                    limits.check_ratio(total, packed.taken)
+                    self._check_ratio(total, packed.taken)
                     yield bytes(pending)
                     pending.clear()
         except errors as error:
@@ -131,6 +137,12 @@ class _Source:
                 raise InputError(self._name, f"it cannot be decompressed: {error}") from None
             self.is_truncated = True
         yield bytes(pending)
+
+    def _check_ratio(self, unpacked: int, taken: int) -> None:
+        """A file is judged by where its start is heading, so that a refusal is quick. A pipe tells no size."""
+        if unpacked > _TELLING_START:
+            size = max(self._size, taken)
+            limits.check_ratio(unpacked * size // taken, size)
 
 
 class _Rewound(io.RawIOBase):
@@ -164,5 +176,6 @@ def _decompressor(head: bytes, file: IO[bytes]) -> tuple[Any, tuple[type[Excepti
         return lzma.open(file), errors
     if head.startswith(b"\x28\xb5\x2f\xfd"):
         zstandard = import_module("zstandard")
-        return zstandard.ZstdDecompressor().stream_reader(file, read_across_frames=True), (zstandard.ZstdError,)
+        stream = zstandard.ZstdDecompressor().stream_reader(file, read_size=_CHUNK // 32, read_across_frames=True)
+        return stream, (zstandard.ZstdError,)
     return None, ()
