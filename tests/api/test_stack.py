@@ -1,8 +1,11 @@
 """Many installs in one audit."""
 
+import json
 import os
 import shutil
 import signal
+import subprocess
+import sys
 import time
 
 import pytest
@@ -75,6 +78,12 @@ def test_which_installs_will_not_run_on_a_gpu(tree, part):
     assert borrowed.files == (str(tree / "software/kernels/1.0/lib/libk.so"),)
 
 
+def test_an_install_fails_with_the_library_that_the_driver_cannot_run(tree):
+    failed = having(asbuilt.audit(tree, "driver470"), "failed")
+    assert failed == [f"{name}/{version}" for name in ("app", "kernels") for version in ("1.0", "1.5", "2.0")]
+    assert asbuilt.audit(tree, "driver535").ok
+
+
 def test_the_summary_names_each_failure_once(tree, cli):
     outcome = cli("audit", tree, "-t", "b200")
     assert outcome.code == 1
@@ -132,6 +141,65 @@ def test_a_module_whose_install_is_gone(tree):
     assert having(asbuilt.audit(tree / "modules"), "failed") == ["zlib/1.3"]
 
 
+def test_a_module_that_hides_its_install_is_not_left_out(tree):
+    write(tree / "modules/all/tool/1.lua", 'prepend_path("PATH", pathJoin(os.getenv("BASE"), "bin"))')
+    write(tree / "modules/all/toolchain/1.lua", 'load("zlib/1.3")')
+    report = asbuilt.audit(tree / "modules", "b200")
+    assert (having(report, "unchecked"), len(statuses(report))) == (["tool/1"], 9)
+
+
+def test_a_view_of_the_modules_by_class(tree):
+    symlink(tree / "modules/gpu/kernels/1.0.lua", tree / "modules/all/kernels/1.0.lua")
+    assert statuses(asbuilt.audit(tree / "modules/gpu", "b200")) == {"kernels/1.0": "failed"}
+    assert having(asbuilt.audit(tree / "modules", "b200"), "failed") == ["app/1.0", "kernels/1.0"]
+
+
+def test_installs_behind_links_are_not_left_out(tree, tmp_path):
+    software = tree / "software"
+    (software / "kernels/1.0").rename(software / "kernels/.1.0-again")
+    symlink(software / "kernels/1.0", ".1.0-again")
+    symlink(software / "gone/1.0", tmp_path / "unmounted")
+    symlink(software / "loop/1.0", "../../../loop")
+    symlink(tree / "loop", "software/loop/1.0")
+    shutil.copytree(software / "kernels", tmp_path / "far", symlinks=True)
+    symlink(software / "far-a", tmp_path / "far/2.0")
+    symlink(software / "far-b", tmp_path / "far")
+    failed = having(asbuilt.audit(software, "b200"), "failed")
+    assert failed == ["app/1.0", "far-b/1.0", "gone/1.0", "kernels/1.0", "loop/1.0"]
+
+
+def test_an_environment_answers_for_kernels_that_it_loads_from_another_install(tree):
+    site = virtual_environment(tree / "software/env")
+    library = tree / "software/kernels/1.0/lib/libk.so"
+    cc(site / "demo/libdemo.so", calling("k"), needs=[library], runpath=str(library.parent))
+    install(site)
+    assert statuses(asbuilt.audit(tree, "b200"))["env"] == "failed"
+
+
+def as_a_plain_user(*arguments):
+    """The statuses, by a process to which file modes apply."""
+    if (is_root := os.getuid() == 0) and not shutil.which("setpriv"):
+        pytest.skip("needs setpriv, or a user other than root")
+    command = ["setpriv", "--bounding-set=-dac_override,-dac_read_search"] * is_root
+    command += [sys.executable, "-m", "asbuilt", "audit", *arguments, "-t", "b200", "--format", "json"]
+    done = subprocess.run(command, capture_output=True, text=True)
+    if done.stderr.startswith("setpriv"):
+        pytest.skip("root may not give up its privileges here")
+    assert (done.returncode, done.stderr) == (1, "")
+    return {row["name"]: row["status"] for row in json.loads(done.stdout)["stack"]["installs"]}
+
+
+def test_what_cannot_be_opened_is_unchecked_until_it_can(tree):
+    closed = [tree / "software/kernels/2.0", tree / "software/Eigen"]
+    (tree / "lost+found").mkdir(0)
+    for mode, expected in ((0, ["Eigen", "kernels/2.0"]), (0o755, [])):
+        for folder in closed:
+            folder.chmod(mode)
+        time.sleep(0.03)
+        found = as_a_plain_user(tree)
+        assert sorted(name for name in found if found[name] == "unchecked") == expected
+
+
 def test_prefixes_environments_and_strays_with_no_package_manager(built, tmp_path):
     shutil.copytree(built / "kernels", tmp_path / "apps/kernels")
     gpu_library(tmp_path / "apps/tools/odd/libodd.so", fatbin("sm_70"))
@@ -162,6 +230,18 @@ def test_one_package_with_several_lib_folders_is_no_stack(tmp_path):
     assert len(statuses(asbuilt.audit(tmp_path / "p", stack=True))) == 4
 
 
+@pytest.mark.parametrize("marker", ["pyproject.toml", "CMakeCache.txt"])
+def test_a_checkout_or_a_build_tree_is_no_stack(built, tmp_path, marker):
+    shutil.copytree(built / "kernels", tmp_path / "p/third_party")
+    write(tmp_path / "p" / marker)
+    assert [subject.name for subject in asbuilt.audit(tmp_path / "p").subjects] == ["p"]
+
+
+def test_folders_named_one_by_one_are_each_held_to_the_whole_target(built):
+    report = asbuilt.audit([built / "kernels/2.0", built / "zlib"], "b200")
+    assert [finding.rule for finding in report.findings if finding.severity == "error"] == ["accelerator"]
+
+
 @pytest.fixture
 def channel(tmp_path):
     for name, code in (("old", "sm_80"), ("new", "sm_100"), ("plain", None), ("other", None)):
@@ -179,6 +259,12 @@ def test_a_damaged_package_does_not_stop_the_rest(channel):
     report = asbuilt.audit(channel, "b200")
     assert [name.partition("/")[2][:3] for name in having(report, "failed")] == ["cut", "old", "pag"]
     assert len(having(report, "passed")) == 3
+
+
+def test_a_package_that_cannot_be_opened_does_not_stop_the_rest(channel):
+    (channel / "linux-64/new-1.0-h0_0.conda").chmod(0)
+    (channel / "private").mkdir(0)
+    assert list(as_a_plain_user(channel).values()) == ["failed", "unchecked", "unchecked", "passed", "passed"]
 
 
 def test_a_build_target_holds_every_package_unless_it_is_a_stack(channel):

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from asbuilt.checks import driver
 from asbuilt.checks.case import Case
 from asbuilt.checks.coverage import Fit, coverage, demands, describe_code
 from asbuilt.checks.gpu_arch import RULE
@@ -10,6 +11,7 @@ from asbuilt.text import listed
 
 
 def check(case: Case, already_named: set[str]) -> Iterator[Finding]:
+    yield from driver.check_borrowed(case)
     for demand in demands(case.target):
         dead = [
             binary

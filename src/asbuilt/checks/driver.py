@@ -18,6 +18,7 @@ from asbuilt.target import (
     toolkits_for_ptx_isa,
     version_exceeds,
 )
+from asbuilt.text import listed
 
 RULE = Rule("driver")
 
@@ -71,6 +72,27 @@ def check(case: Case) -> Iterator[Finding]:
                 found=f"needs {words['needed']}",
                 remedy=f"Upgrade the driver to {words['needed']} or later, or build with an older toolkit.",
             )
+
+
+def check_borrowed(case: Case) -> Iterator[Finding]:
+    """For an install of a stack that has no kernels itself, and so is not held to the driver."""
+    if (driver := case.target.driver) is None:
+        return
+    dead = [
+        binary
+        for binary, versions in case.evidence.toolkits("cuda").items()
+        if binary not in case.package.code and binary.device.has_kernels_for("cuda")
+        if _judge(case, binary, versions, driver)[0] >= _Problem.CANNOT_COMPILE_PTX
+    ]
+    if dead:
+        names, wanted = listed([binary.name for binary in dead], 3), f"driver {format_version(driver)}"
+        yield RULE.error(
+            f"it loads {names}, which cannot run on {wanted}",
+            dead,
+            subject=case.package.label,
+            wanted=wanted,
+            remedy="Upgrade the driver, or rebuild the install that holds that library with an older toolkit.",
+        )
 
 
 def _judge(
