@@ -65,7 +65,7 @@ def test_missing_library_flags_it_with_every_place_in_order(tmp_path, monkeypatc
         "RPATH of libtop.so",
         "LD_LIBRARY_PATH",
         "library cache",
-        "system folder",
+        "system folders",
     ]
     assert "built for" in reasons[2]
 

@@ -57,7 +57,10 @@ def _uses(case: Case, wanted: str) -> Iterator[Finding]:
         count = len(case.package.code)
         which = "its binary has" if count == 1 else f"its {plural(count, 'binary', 'binaries')} have"
         message = f"{case.who_wants('accelerator')} {name}, but {which} no {name} code and no call to it"
-        yield RULE.error(message, wanted=wanted, found="cpu", remedy=_REMEDIES[wanted])
+        remedy = _REMEDIES[wanted]
+        if case.claims.target.accelerator == "cpu":
+            remedy = f"It is a CPU build, and says so. Use its {name} build instead."
+        yield RULE.error(message, wanted=wanted, found="cpu", remedy=remedy)
 
 
 def _no_device_code(case: Case) -> Iterator[Finding]:

@@ -3,12 +3,15 @@
 import posixpath
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from itertools import groupby
 
+from asbuilt.checks.accelerator import NAMES
 from asbuilt.checks.case import Case, Rule
 from asbuilt.checks.loader import Loaded, Miss
 from asbuilt.checks.loader.supply import Supplier, Supply
 from asbuilt.checks.roles import SEVERITIES, role_of
 from asbuilt.finding import Finding, Severity
+from asbuilt.package import pytorch
 from asbuilt.package.libraries import family_name, vendor_of
 from asbuilt.text import listed
 
@@ -77,16 +80,23 @@ def _missing(case: Case, severity: Severity, alike: list[_Gap], supplier: Suppli
         message = f"{listed(names)} cannot be found"
     if severity is Severity.WARNING and supplier.supply is Supply.NOBODY:
         message += ", so a bundled program cannot start"
-    searched = [
-        f"{number}. {show(place.path)} ({place.reason}{f': {place.rejected}' if place.rejected else ''})"
-        for number, place in enumerate(miss.searched, 1)
-    ]
+    searched = [f"{number}. {line}" for number, line in enumerate(_places(case, miss), 1)]
     if not case.loading.suppliers.sees_system(gap.requester):
         searched.append(f"{len(searched) + 1}. the libraries that every {gap.requester.binary.os} system has")
     chain = " -> ".join(loaded.file.name for loaded in reversed(gap.requester.chain))
     details = (f"{chain} needs {miss.name}; searched, in order:", *searched)
     files = [file for other in alike for file in other.files]
     return RULE.finding(severity, message, files, wanted=" ".join(names), remedy=_remedy(case, gap), details=details)
+
+
+def _places(case: Case, miss: Miss) -> Iterator[str]:
+    """The system's folders are the same in every finding, so they share a line."""
+    for (reason, rejected), places in groupby(miss.searched, key=lambda place: (place.reason, place.rejected)):
+        paths = [case.site.show(place.path) for place in places]
+        if reason == "system folder" and not rejected and len(paths) > 1:
+            yield f"{', '.join(map(posixpath.dirname, paths))} (system folders)"
+        else:
+            yield from (f"{path} ({reason}{f': {rejected}' if rejected else ''})" for path in paths)
 
 
 def _remedy(case: Case, gap: _Gap) -> str:
@@ -99,10 +109,19 @@ def _remedy(case: Case, gap: _Gap) -> str:
             "macos": f"add the rpath @loader_path/{relative}",
         }
         return f"It is in {case.site.show(folder)}: {how.get(system or '', f'add $ORIGIN/{relative} to the RPATH')}."
+    if (gpu := pytorch.gpu_of_library(name)) and _has_other_torch(case):
+        return (
+            f"It is part of PyTorch's {NAMES[gpu]} build, and the PyTorch here is another. "
+            f"Install the {NAMES[gpu]} build of PyTorch, or a build of this package for the PyTorch that you have."
+        )
     if case.site.system:
         toolkit = ", of the same CUDA or ROCm release," if vendor_of(name) else ""
         return f"Install the package{toolkit} that provides it, or load the module that puts it on LD_LIBRARY_PATH."
     return "Bundle it, or declare the package that provides it as a dependency and pass that with --with."
+
+
+def _has_other_torch(case: Case) -> bool:
+    return not pytorch.is_pytorch(case.package) and any(True for _ in case.site.libraries_named("libtorch_cpu.so"))
 
 
 def _not_given(gaps: dict[str, _Gap], suppliers: dict[str, Supplier]) -> Finding:
