@@ -8,6 +8,7 @@ from samples import FUNCTION, cc, fatbin, gpu_library, run, wheel
 
 import asbuilt
 from asbuilt.cli import COMMANDS, output
+from asbuilt.report.terminal import Terminal
 
 
 @pytest.fixture
@@ -84,6 +85,28 @@ def test_target_prints_the_canonical_form(cli):
     assert cli("target", "MKL-cu126-linux-64-sm_80").out == "linux-x86_64-cuda12.6-sm80-mkl\n"
 
 
+def test_a_slip_in_the_command_gets_a_suggestion(package, cli):
+    assert "did you mean 'audit'? See" in cli("audti").err
+    assert "did you mean '--help'?" in cli("help").err
+    assert f"`asbuilt audit {package}`" in cli(package).err
+    assert "(b). See" in cli("inspect", "a", "b").err
+    assert "did you mean 'rtx4090'?" in cli("target", "4090").err
+
+
+def test_the_packages_with_errors_are_named_above_the_verdict(package, tmp_path, cli):
+    gpu_library(tmp_path / "other/w/liba.so", fatbin("sm_75"))
+    outcome = cli("audit", package, wheel(tmp_path / "other/w", "fine"), "-t", "sm75")
+    assert outcome.out.splitlines()[-2:] == ["errors in demo-1.0", "failed: 1 error"]
+
+
+def test_a_terminal_wraps_between_words_only(monkeypatch, capsys):
+    for name, value in {"FORCE_COLOR": "1", "TERM": "xterm", "COLUMNS": "40"}.items():
+        monkeypatch.setenv(name, value)
+    path = "/long-name" * 6
+    Terminal().hanging("in  ", f"{'word ' * 8}{path} and more")
+    assert capsys.readouterr().out.splitlines() == ["in " + " word" * 7, "    word", f"    {path}", "    and more"]
+
+
 @pytest.mark.parametrize("command", COMMANDS)
 def test_every_command_has_help(cli, command):
     assert f"Usage: asbuilt {command}" in cli(command, "--help").out
@@ -114,14 +137,15 @@ def test_the_bar_is_shown_on_a_terminal_and_reaches_the_end(package, monkeypatch
     assert task.completed == task.total > 0
 
 
-def test_a_closed_pipe_is_no_traceback(tmp_path):
+@pytest.mark.parametrize("words", [["inspect", "liba.so", "--format=json"], ["audit", "liba.so"], ["target", "cpu"]])
+def test_a_closed_pipe_is_no_traceback_and_no_failed_check(tmp_path, words):
     cc(tmp_path / "liba.so", FUNCTION)
     reader, writer = os.pipe()
     os.close(reader)
-    command = [sys.executable, "-m", "asbuilt", "inspect", tmp_path / "liba.so", "--format", "json"]
-    done = subprocess.run(command, stdout=writer, stderr=subprocess.PIPE)
+    command = [sys.executable, "-m", "asbuilt", *words]
+    done = subprocess.run(command, stdout=writer, stderr=subprocess.PIPE, cwd=tmp_path)
     os.close(writer)
-    assert (done.returncode != 0, done.stderr) == (True, b"")
+    assert (done.returncode, done.stderr) == (141, b"")
 
 
 def test_no_cache_is_accepted_and_changes_nothing(package, cli):

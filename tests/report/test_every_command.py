@@ -101,6 +101,18 @@ def test_audit_draws_its_libraries_only_for_a_page(cli, tmp_path):
         assert ('class="edge error"' in page, "✕ cannot run" in page) == (True, True)
 
 
+def test_fix_and_build_draw_what_they_audited(cli, tmp_path):
+    package = broken_wheel(tmp_path)
+    steps = f'command = "mkdir -p out && cp {package} out"\nartifacts = "out/*.whl"\nprofile = "cmake"\n'
+    write("asbuilt.toml", f'[targets]\none = "cpu"\ntwo = "linux-cpu"\n[build]\n{steps}')
+    for words in (["fix", package, "-o", "fixed/"], ["build", "-t", "one"], ["build", "--all"]):
+        assert "maps" not in cli(*words, "--format", "json", "--report", "r.html").json
+        page = Path("r.html").read_text(encoding="utf-8")
+        assert 'class="edge error"' in page
+    assert ("demo-1.0 (one)" in page, "demo-1.0 (two)" in page) == (True, True)
+    assert "maps" not in json.loads(Path(".asbuilt/one/report.json").read_text())
+
+
 def test_a_stack_in_every_format(cli, tmp_path):
     Path("stack").mkdir()
     broken_wheel(tmp_path).rename("stack/demo-1.0-py3-none-any.whl")

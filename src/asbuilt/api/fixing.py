@@ -34,6 +34,7 @@ def fix(
     sysroot: PathLike | None = None,
     config: Config | PathLike | None = None,
     strict: bool = False,
+    maps: bool = False,
     progress: Progress | None = None,
 ) -> Report:
     """Repair a package into `output`, or in place, and return the audit of the result.
@@ -60,9 +61,18 @@ def fix(
     write(group, [job for job in jobs if job.repair.changes_file], destination)
     result = destination or (path if first.form is Form.INSTALLED else first.source)
     report = audit(
-        result, asked, with_=with_, python=python, sysroot=sysroot, config=settings, strict=strict, progress=progress
+        result,
+        asked,
+        with_=with_,
+        python=python,
+        sysroot=sysroot,
+        config=settings,
+        strict=strict,
+        maps=maps,
+        progress=progress,
     )
-    return replace(report, extra=extra | {"output": os.fspath(result)})
+    drawn = {"maps": report.extra["maps"]} if maps else {}
+    return replace(report, extra=extra | drawn | {"output": os.fspath(result)})
 
 
 def _plan(

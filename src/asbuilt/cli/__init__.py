@@ -6,7 +6,7 @@ import os
 import sys
 from collections.abc import Sequence
 from importlib import import_module
-from typing import NoReturn
+from typing import Any, NoReturn
 
 import click
 
@@ -15,14 +15,15 @@ from asbuilt.cli import completers
 from asbuilt.cli.completion import VARIABLE
 from asbuilt.errors import AsbuiltError
 
-# In the order of a build's stages. `asbuilt NAME` is `command` in the module NAME.
-COMMANDS = (
-    *("target", "lint", "env", "preflight", "matrix"),
-    *("watch", "build", "explain"),
-    *("audit", "inspect", "fix", "wrap", "downstream"),
-    *("expect", "triage", "history"),
-    *("cache", "rules", "schema", "completion"),
-)
+# `asbuilt NAME` is `command` in the module NAME.
+_STAGES = {
+    "Before a build": ("lint", "env", "preflight"),
+    "During it": ("watch", "build", "matrix", "explain"),
+    "After it": ("audit", "inspect", "fix", "wrap", "downstream"),
+    "Tests": ("expect", "triage", "history"),
+    "Help": ("target", "rules", "schema", "completion", "cache"),
+}
+COMMANDS = tuple(name for names in _STAGES.values() for name in names)
 
 # Scripts may pass it to any command. Those that keep results between runs have a --no-cache of their own.
 _NO_CACHE = click.Option(["--no-cache"], is_flag=True, expose_value=False, hidden=True)
@@ -34,10 +35,31 @@ class _Commands(click.Group):
         return list(COMMANDS)
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        """Wrap each summary, where click would cut it off."""
-        commands = {name: self.get_command(ctx, name) for name in COMMANDS}
-        with formatter.section("Commands"):
-            formatter.write_dl([(name, cmd.get_short_help_str(200)) for name, cmd in commands.items() if cmd])
+        """By stage, and with each summary wrapped where click would cut it off."""
+        width = max(map(len, COMMANDS))
+        for stage, names in _STAGES.items():
+            commands = {name.ljust(width): self.get_command(ctx, name) for name in names}
+            with formatter.section(stage):
+                formatter.write_dl([(name, cmd.get_short_help_str(200)) for name, cmd in commands.items() if cmd])
+
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        """click suggests only commands that are already loaded."""
+        if args[0] not in COMMANDS and not args[0].startswith("-") and not ctx.resilient_parsing:
+            from asbuilt.target.errors import did_you_mean
+
+            if os.path.exists(args[0]):
+                ctx.fail(f"Name a command first, as in `asbuilt audit {args[0]}`.")
+            ctx.fail(f"No such command '{args[0]}'{did_you_mean(args[0].lower(), [*COMMANDS, '--help', '--version'])}")
+        return super().resolve_command(ctx, args)
+
+    def invoke(self, ctx: click.Context) -> Any:
+        """click would exit with 1 on a closed pipe, which here means that something is wrong with what was checked."""
+        try:
+            return super().invoke(ctx)
+        except BrokenPipeError:
+            return _end_output()
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in COMMANDS:
@@ -55,6 +77,10 @@ def asbuilt() -> None:
     """Hold a native ML build to one explicit target, with no GPU.
 
     \b
+      asbuilt audit demo.whl -t cuda12.6-sm80    is it that, and will it load?
+      asbuilt audit                              what is wrong in this environment?
+      asbuilt explain build.log                  why did it fail?
+
     Exit codes: 0 fine, 1 something is wrong with what was checked, 2 could not run.
     """
 
@@ -69,17 +95,24 @@ def run(arguments: Sequence[str] | None = None) -> int:
         return _COULD_NOT_RUN
     except click.ClickException as error:
         context = error.ctx if isinstance(error, click.UsageError) else None
-        return _fail(error.format_message() + (f" See `{context.command_path} --help`." if context else ""))
+        message = error.format_message()
+        stop = "" if message.rstrip(")").endswith((".", "?")) else "."
+        return _fail(f"{message}{stop} See `{context.command_path} --help`." if context else message)
     except AsbuiltError as error:
         return _fail(str(error))
     except (click.Abort, KeyboardInterrupt):
         return _INTERRUPTED
     except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return _BROKEN_PIPE
+        return _end_output()
     except OSError as error:
         return _fail(f"{error.filename}: {error.strerror}" if error.filename else str(error))
     return int(code or 0)
+
+
+def _end_output() -> int:
+    """Python would try the closed pipe again at exit."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    return _BROKEN_PIPE
 
 
 def _fail(message: str) -> int:

@@ -1,5 +1,6 @@
 """`asbuilt build`."""
 
+from collections import Counter
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -40,11 +41,7 @@ if TYPE_CHECKING:
 )
 @options.with_
 @options.python
-@options.config
-@options.output_format
-@options.report
-@options.strict
-@options.verbose
+@options.reporting
 def command(
     target: str | None,
     is_all: bool,
@@ -67,7 +64,7 @@ def command(
     if is_all and target is not None:
         raise click.UsageError("--all builds every configured target, so it takes no -t.")
     config = load_config(config_path)
-    recipe = _recipe(config, flags)
+    recipe = _recipe(config, flags, maps=output.wants_html(output_format))
     asked: list[str | None] = [*target_names(config)] if is_all else [target]
     targets = [guard_options.named_target(words, conda, config) for words in asked]
     top = report_dir or guard_options.project_folder(config) / records.USUAL_FOLDER
@@ -77,11 +74,13 @@ def command(
     reports, signal = _run(builds)
     not_run = [build.name for build in builds[len(reports) :]]
     whole = records.combined(reports, not_run) if is_all else reports[0]
+    if recipe.maps:
+        whole = _with_maps(whole, builds)
     output.print_report(whole, output_format, text=partial(_render, reports, not_run if is_all else None, verbose))
     return 128 + signal if signal else whole.exit_code
 
 
-def _recipe(config: "Config", flags: dict[str, Any]) -> "Recipe":
+def _recipe(config: "Config", flags: dict[str, Any], *, maps: bool) -> "Recipe":
     from asbuilt.guard.building import Recipe, Setting
 
     folder, settings = guard_options.project_folder(config), config.build
@@ -111,6 +110,7 @@ def _recipe(config: "Config", flags: dict[str, Any]) -> "Recipe":
         keep_going=flags["keep_going"],
         timeout=flags["timeout"],
         strict=flags["strict"],
+        maps=maps,
     )
 
 
@@ -127,6 +127,19 @@ def _run(builds: "list[Build]") -> "tuple[list[Report], int | None]":
         if build.signal:
             return reports, build.signal
     return reports, None
+
+
+def _with_maps(report: "Report", builds: "list[Build]") -> "Report":
+    """Where two targets make a package of one name, each drawing says whose it is."""
+    from dataclasses import replace
+
+    counts = Counter(name for build in builds for name in build.maps)
+    maps = {
+        name if counts[name] == 1 else f"{name} ({build.name})": one
+        for build in builds
+        for name, one in build.maps.items()
+    }
+    return replace(report, extra={**report.extra, "maps": maps})
 
 
 def _render(reports: "list[Report]", not_run: list[str] | None, verbose: bool, terminal: "Terminal") -> None:

@@ -13,11 +13,7 @@ from asbuilt.cli import options, output
 @options.target
 @options.with_
 @click.option("--keep", metavar="DIR", help="Work in this new folder, and leave the sources, logs and results there.")
-@options.config
-@options.output_format
-@options.report
-@options.strict
-@options.verbose
+@options.reporting
 def command(path: str, config_path: str | None, output_format: str, verbose: bool, **flags: Any) -> int:
     """Prove that an extension can be built against a PyTorch package.
 

@@ -14,11 +14,7 @@ from asbuilt.cli import guard_options, options, output
 @guard_options.conda
 @click.option("--base", metavar="GOOD_LOG", help="The log of a run that worked: list what changed since.")
 @guard_options.rules
-@options.config
-@options.output_format
-@options.report
-@options.strict
-@options.verbose
+@options.reporting
 def command(
     log: str | None,
     target: str | None,

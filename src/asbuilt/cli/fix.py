@@ -17,11 +17,7 @@ from asbuilt.cli import options, output
 @options.with_
 @options.python
 @options.sysroot
-@options.config
-@options.output_format
-@options.report
-@options.strict
-@options.verbose
+@options.reporting
 def command(
     path: str, destination: str | None, config_path: str | None, output_format: str, verbose: bool, **flags: Any
 ) -> int:
@@ -36,5 +32,7 @@ def command(
 
     config = load_config(config_path)
     with output.progress_bar() as progress:
-        report = fix(path, destination, config=config, progress=progress, **flags)
+        report = fix(
+            path, destination, config=config, maps=output.wants_html(output_format), progress=progress, **flags
+        )
     return output.print_report(report, output_format, text=partial(render, report, verbose=verbose))

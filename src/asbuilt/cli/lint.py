@@ -1,6 +1,7 @@
 """`asbuilt lint`."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -15,11 +16,7 @@ if TYPE_CHECKING:
 @click.argument("path", default=".")
 @click.option("--variants", is_flag=True, help="List each variant as a target, ready for audit.")
 @click.option("--expectations", is_flag=True, help="Print the pytest skip list as [[expect]] entries.")
-@options.config
-@options.output_format
-@options.report
-@options.strict
-@options.verbose
+@options.reporting
 def command(
     path: str,
     variants: bool,
@@ -44,9 +41,10 @@ def command(
         return _print_expectations(path, output_format, strict)
     from asbuilt.api.linting import lint
     from asbuilt.config import load_config
+    from asbuilt.report.recipe import render
 
     report = lint(path, config=load_config(config_path), strict=strict)
-    return output.print_report(report, output_format, verbose=verbose)
+    return output.print_report(report, output_format, text=partial(render, report, verbose=verbose))
 
 
 def _print_variants(path: str, output_format: str, strict: bool) -> int:

@@ -15,7 +15,7 @@ target = click.option(
     "--target",
     metavar="TARGET",
     shell_complete=completers.targets,
-    help="What the build should be, such as linux-x86_64-cuda12.6-sm80-mkl.",
+    help="What the build should be, such as cuda12.6-sm80-mkl; a GPU, such as h100; or a configured name.",
 )
 config = click.option(
     "--config", "config_path", metavar="FILE", help="Use this in place of the nearest asbuilt.toml or pyproject.toml."
@@ -24,12 +24,17 @@ output_format = click.option(
     "--format",
     "output_format",
     type=click.Choice(FORMATS, case_sensitive=False),
+    metavar="FORMAT",
     default="text",
-    help="What to print. `github` is annotations for GitHub Actions.",
+    help="Print text, json, markdown, github (annotations), sarif or html.",
 )
 # For the commands that have no findings.
 text_or_json = click.option(
-    "--format", "output_format", type=click.Choice(["text", "json"], case_sensitive=False), default="text"
+    "--format",
+    "output_format",
+    type=click.Choice(["text", "json"], case_sensitive=False),
+    default="text",
+    help="What to print.",
 )
 strict = click.option("--strict", is_flag=True, help="Fail on warnings, and on anything unchecked.")
 verbose = click.option("-v", "--verbose", is_flag=True, help="Shorten no list.")
@@ -62,3 +67,8 @@ def report(command: Callable[..., int]) -> Callable[..., int]:
         help="Also write the report to a .json, .md, .sarif, .html or .txt file, or to any other with its format "
         "named: markdown=$GITHUB_STEP_SUMMARY. May be repeated.",
     )(with_report_files)
+
+
+def reporting(command: Callable[..., int]) -> Callable[..., int]:
+    """The flags of a command that has findings: --config, --format, --report, --strict and --verbose."""
+    return config(output_format(report(strict(verbose(command)))))

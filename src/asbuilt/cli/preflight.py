@@ -22,11 +22,7 @@ from asbuilt.cli import guard_options, options, output
     help="The CMake build folder, where it is neither ./build nor named in the configured command.",
 )
 @options.python
-@options.config
-@options.output_format
-@options.report
-@options.strict
-@options.verbose
+@options.reporting
 def command(
     target: str | None,
     conda: bool,

@@ -6,13 +6,13 @@ from asbuilt.cli import completers, options, output
 
 
 @click.command("target")
-@click.argument("text", shell_complete=completers.targets)
+@click.argument("text", metavar="TARGET", shell_complete=completers.targets)
 @options.config
 @options.text_or_json
 def command(text: str, config_path: str | None, output_format: str) -> None:
     """Print the canonical form of a target.
 
-    TEXT may use other ecosystems' spellings (linux-64, cu126, "8.0;9.0+PTX"), GPU names, or a configured name.
+    TARGET may use other ecosystems' spellings (linux-64, cu126, "8.0;9.0+PTX"), GPU names, or a configured name.
     """
     from asbuilt.config import load_config
     from asbuilt.finding import SCHEMA

@@ -13,7 +13,7 @@ from asbuilt.cli import guard_options, options, output
 @click.argument("words", metavar="-- COMMAND...", nargs=-1, required=True)
 @options.target
 @guard_options.conda
-@click.option("--log", metavar="FILE", type=click.Path(path_type=Path), help="In place of a new file in .asbuilt/.")
+@click.option("--log", metavar="FILE", type=click.Path(path_type=Path), help="Write the log here, not in .asbuilt/.")
 @guard_options.keep_going
 @guard_options.timeout
 @guard_options.rules

@@ -6,13 +6,20 @@ from pathlib import Path
 
 import click
 
-from asbuilt.cli import options
+from asbuilt.cli import completers, options
 from asbuilt.errors import InputError
 
 
 @click.command("wrap")
 @click.argument("header")
-@click.option("-t", "--target", metavar="TARGET", required=True, help="What to generate for, such as cpu or cuda.")
+@click.option(
+    "-t",
+    "--target",
+    metavar="TARGET",
+    required=True,
+    shell_complete=completers.targets,
+    help="What to generate for, such as cpu or cuda.",
+)
 @click.option("-o", "--output", metavar="FILE", help="Write here, in place of standard output.")
 @click.option(
     "--namespace", metavar="NAME", default="kernels", show_default=True, help="Register under torch.ops.NAME."

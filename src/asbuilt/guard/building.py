@@ -60,6 +60,8 @@ class Recipe:
     keep_going: bool = False
     timeout: float | None = None
     strict: bool = False
+    # Whether to gather what the HTML page draws.
+    maps: bool = False
 
 
 @dataclass(frozen=True)
@@ -80,6 +82,8 @@ class Build:
         self.name, self.records = name, records
         # The signal that interrupted it.
         self.signal: int | None = None
+        # By artifact. They are no part of the report, which is also kept as JSON.
+        self.maps: dict[str, Any] = {}
         self._recipe, self._target = recipe, target
         Waivers(recipe.config, ())  # refuses a misspelt rule now, and not after the build
         self._toolchain = Toolchain(target, recipe.profile, os.environ, recipe.python)
@@ -195,8 +199,16 @@ class Build:
         if paths:
             try:
                 report = audit(
-                    paths, self._target, with_=self._companions(), python=recipe.python, config=recipe.config
+                    paths,
+                    self._target,
+                    with_=self._companions(),
+                    python=recipe.python,
+                    config=recipe.config,
+                    maps=recipe.maps,
                 )
+                secrets = Secrets(os.environ)
+                maps = secrets.report(report).extra.get("maps", {})
+                self.maps = {secrets.text(name): one for name, one in maps.items()}
                 findings, subjects = [*findings, *report.findings], list(report.subjects)
             except AsbuiltError as error:
                 remedy = "Narrow the pattern to packages, libraries and installed folders."

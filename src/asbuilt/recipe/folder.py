@@ -22,7 +22,7 @@ _MOST_FILES = 20_000
 def find_recipe(path: Path) -> Path:
     if not path.is_dir():
         if not path.exists():
-            raise InputError(path, "there is no such file or folder")
+            raise InputError(path, "no such file or folder")
         if path.suffix.lower() not in (".yaml", ".yml", ".eb"):
             raise InputError(path, "it is not a meta.yaml, a recipe.yaml or an easyconfig (.eb)")
         return path
@@ -30,6 +30,8 @@ def find_recipe(path: Path) -> Path:
         for name in RECIPE_NAMES:
             if (path / folder / name).is_file():
                 return path / folder / name
+    if any(path.glob("*.eb")):
+        raise InputError(path, "it holds easyconfigs, which are linted one at a time; name one")
     raise InputError(path, "it holds no meta.yaml or recipe.yaml, and no recipe folder with one")
 
 

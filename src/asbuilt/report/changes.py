@@ -1,5 +1,7 @@
 """What `fix` changed, or would, and the audit of the result."""
 
+from itertools import groupby
+
 from asbuilt.finding import Report
 from asbuilt.report import text
 from asbuilt.report.terminal import Terminal, plain
@@ -8,9 +10,13 @@ from asbuilt.text import plural
 
 def render(report: Report, terminal: Terminal, *, verbose: bool = False) -> None:
     outcome, changed = report.extra, 0
-    for change in outcome["changes"]:
-        changed += bool(change["removed"] or change["cleared_exec_stack"])
-        terminal.line(plain(change["file"], "bold"))
+    # Files of one build tend to need the same change, which is then shown once.
+    for _, group in groupby(outcome["changes"], key=lambda change: {**change, "file": None}):
+        alike = list(group)
+        change = alike[0]
+        changed += len(alike) * bool(change["removed"] or change["cleared_exec_stack"])
+        for one in alike:
+            terminal.line(plain(one["file"], "bold"))
         for entry in change["removed"]:
             terminal.field("remove", plain(f"{entry or '(an empty entry)'} from {change['kind']}", "red"))
         for kept in change["kept"]:

@@ -1,7 +1,9 @@
 """Lines for a terminal: wrapped and coloured on a real one, whole and plain in a pipe or a log."""
 
+import re
 from typing import IO
 
+from rich.cells import cell_len
 from rich.console import Console
 from rich.text import Text
 
@@ -14,10 +16,25 @@ def plain(text: str, style: str = "") -> Text:
     return Text(printable(text), style)
 
 
+def _wrapped(body: Text, room: int) -> list[Text]:
+    """A path or a target stays whole however long it is, so that it can be copied."""
+    text, starts = body.plain, [0]
+    for word in re.finditer(r"(?<= )[^ ]+", text):
+        if cell_len(text[starts[-1] : word.end()]) > room:
+            starts.append(word.start())
+    return list(body.divide(starts[1:]))
+
+
+class _Console(Console):
+    def on_broken_pipe(self) -> None:
+        """rich would exit with 1, as if a check had failed."""
+        raise BrokenPipeError
+
+
 class Terminal:
     def __init__(self, file: IO[str] | None = None) -> None:
         # FORCE_COLOR is about the screen, and not about a report in a file.
-        self.console = Console(
+        self.console = _Console(
             file=file, force_terminal=False if file else None, highlight=False, markup=False, emoji=False
         )
 
@@ -28,7 +45,7 @@ class Terminal:
         """Print `body` after `lead`, with its further lines under its first."""
         body = plain(body) if isinstance(body, str) else body
         room = min(self.console.width, _WIDEST) - len(lead)
-        lines = list(body.wrap(self.console, room)) if self.console.is_terminal and room > 20 else [body]
+        lines = _wrapped(body, room) if self.console.is_terminal and room > 20 else [body]
         for number, line in enumerate(lines):
             line.rstrip()
             self.line(" " * len(lead) if number else lead, line)

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 from asbuilt.target.errors import SpanError, TargetError, did_you_mean
+from asbuilt.target.gpus import known_gpus
 from asbuilt.target.model import Target
 from asbuilt.target.spellings import SpellingError, cmake_architecture, meaning_of, vocabulary
 from asbuilt.target.tables import table
@@ -151,6 +152,8 @@ class _Scanner:
         word = self.words[index]
         if re.fullmatch(r"[3-9][0-9][af]?|1[0-9][0-9][af]?", word) and word != "64":
             advice = f"; did you mean 'sm{word}'?"
+        elif f"rtx{word}" in known_gpus():
+            advice = f"; did you mean 'rtx{word}'?"
         elif word == "gpu":
             advice = "; did you mean 'cuda' or 'rocm'?"
         else:
