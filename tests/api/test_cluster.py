@@ -4,7 +4,9 @@ import os
 import shutil
 import signal
 import socket
+import subprocess
 import sys
+import time
 
 import pytest
 from samples import fatbin, gpu_library, write
@@ -25,11 +27,18 @@ def stack(tmp_path_factory):
     return root / "apps"
 
 
+def local_cluster(workers):
+    place = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+    scheduler = {"allowed_failures": 1, "dashboard": False}
+    return distributed.LocalCluster(
+        n_workers=workers, threads_per_worker=1, silence_logs=50, scheduler_kwargs=scheduler, **place
+    )
+
+
 @pytest.fixture(scope="module")
 def client(tmp_path_factory):
-    options = {"host": "127.0.0.1", "dashboard_address": None, "scheduler_kwargs": {"allowed_failures": 1}}
     with (
-        distributed.LocalCluster(n_workers=2, threads_per_worker=1, silence_logs=50, **options) as cluster,
+        local_cluster(workers=2) as cluster,
         distributed.Client(cluster, set_as_default=False) as client,
     ):
         yield client
@@ -87,6 +96,16 @@ def test_workers_with_another_asbuilt_are_refused(stack, client, monkeypatch):
     monkeypatch.setattr(asbuilt, "__version__", "99")
     with pytest.raises(asbuilt.AsbuiltError, match="a worker has another asbuilt"):
         asbuilt.audit(stack, scheduler=client.scheduler.address)
+
+
+def test_a_scheduler_that_goes_is_one_clear_error(stack):
+    with local_cluster(workers=0) as cluster:
+        command = [sys.executable, "-m", "asbuilt", "audit", stack, "--scheduler", address := cluster.scheduler_address]
+        audit = subprocess.Popen(command, stderr=subprocess.PIPE, text=True)
+        while not cluster.scheduler.tasks and audit.poll() is None:
+            time.sleep(0.05)
+    assert audit.communicate(timeout=120)[1] == f"asbuilt: {address}: the scheduler was lost after 0 of 30 installs\n"
+    assert audit.returncode == 2
 
 
 def test_no_scheduler_is_one_clear_error(stack, cli, monkeypatch):

@@ -42,6 +42,8 @@ class Job:
     # What loading its module puts on LD_LIBRARY_PATH, and whether that is known.
     library_path: tuple[str, ...] = ()
     has_module: bool = False
+    # Its source is a module file that does not tell where its install is.
+    is_hidden_by_module: bool = False
 
 
 @dataclass(frozen=True)

@@ -1,9 +1,12 @@
 """Audit on a Dask cluster whose workers see the same files."""
 
 import json
+import logging
 import os
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import CancelledError
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -18,6 +21,7 @@ from asbuilt.api.stack.guarded import run_guarded, unfinished
 from asbuilt.errors import AsbuiltError, InputError
 
 _SECONDS_TO_CONNECT = 10
+_WORKERS_DIED = "each worker that read it died, perhaps for want of memory"
 _of_this_thread = threading.local()
 
 
@@ -36,15 +40,36 @@ def run_on_cluster(request: Request, jobs: Sequence[Job], address: str, on_done:
         sysroot=request.sysroot and _shared(request.sysroot),
     )
     # What is no path here, such as an installed package's name, would mean something else on a worker.
-    sent = {job: replace(job, source=_shared(job.source)) for job in jobs if os.path.lexists(job.source or "")}
+    sent = {
+        job: replace(job, source=_shared(job.source))
+        for job in jobs
+        if os.path.lexists(job.source or "") and not job.is_hidden_by_module
+    }
     try:
         client = dask.Client(_address(address), timeout=_SECONDS_TO_CONNECT, set_as_default=False, name="asbuilt")
     except (OSError, ValueError, LookupError) as error:
         raise InputError(address, f"no Dask scheduler answers there: {error}") from None
-    with client:
+    with _without_dask_tracebacks(), client:
         outcomes = dict(zip(sent, _gather(dask, client, request, [*sent.values()], address, on_done), strict=True))
     here = Auditor(request)
     return [outcomes.get(job) or run_guarded(here, job) for job in jobs]
+
+
+@contextmanager
+def _without_dask_tracebacks() -> Iterator[None]:
+    """Dask logs a lost scheduler at length, and it is reported here in one line."""
+
+    def is_grave(record: logging.LogRecord) -> bool:
+        return record.levelno > logging.ERROR
+
+    loggers = [logging.getLogger(name) for name in ("distributed.client", "distributed.batched", "tornado.application")]
+    for logger in loggers:
+        logger.addFilter(is_grave)
+    try:
+        yield
+    finally:
+        for logger in loggers:
+            logger.removeFilter(is_grave)
 
 
 def _address(given: str) -> str:
@@ -69,21 +94,28 @@ def _gather(
         # A dying worker takes its other jobs down with it, so those that Dask gave up on are tried once more, alone.
         now, pending = (pending[:1], pending[1:]) if is_retry else (pending, [])
         keys = [f"asbuilt-{request.run_id}-{'again-' * is_retry}{number}" for number in now]
-        futures = client.map(audit_on_worker, [jobs[number] for number in now], key=keys, request=request, code=code)
         numbers = dict(zip(keys, now, strict=True))
-        for future, result in dask.as_completed(futures, loop=client.loop, with_results=True, raise_errors=False):
-            number = numbers[future.key]
-            error = result[1] if future.status == "error" else result
-            if isinstance(result, Outcome):
-                outcomes[number] = result
-            elif isinstance(error, dask.KilledWorker) and not is_retry:
-                pending.append(number)
-                continue
-            elif isinstance(error, dask.KilledWorker):
-                outcomes[number] = unfinished(jobs[number], "each worker that read it died, perhaps for want of memory")
-            else:
-                raise error if isinstance(error, AsbuiltError) else InputError(address, f"the cluster failed: {error}")
-            on_done()
+        try:
+            futures = client.map(audit_on_worker, [jobs[n] for n in now], key=keys, request=request, code=code)
+            # Fetching the results is left to this thread, since `as_completed` loses a future whose fetch fails.
+            for future in dask.as_completed(futures, loop=client.loop, raise_errors=False):
+                number = numbers[future.key]
+                try:
+                    outcomes[number] = future.result()
+                except dask.KilledWorker:
+                    if not is_retry:
+                        pending.append(number)
+                        continue
+                    outcomes[number] = unfinished(jobs[number], _WORKERS_DIED)
+                on_done()
+        except AsbuiltError:
+            raise
+        except (OSError, CancelledError):
+            raise InputError(
+                address, f"the scheduler was lost after {len(outcomes):,} of {len(jobs):,} installs"
+            ) from None
+        except Exception as error:
+            raise InputError(address, f"the cluster failed: {type(error).__name__}: {error}") from None
         is_retry = True
     return [outcomes[number] for number in range(len(jobs))]
 
