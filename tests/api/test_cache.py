@@ -68,12 +68,16 @@ def test_one_reading_answers_every_target_as_a_fresh_one_would(form, tmp_path, r
     assert "missing-library" in errors(reports[0])
 
 
-def test_a_target_that_counts_on_an_optional_part_is_not_answered_from_another(tmp_path):
+def test_a_target_that_counts_on_an_optional_part_is_not_answered_from_another(tmp_path, readings):
     gone = cc(tmp_path / "libgone.so")
     cc(tmp_path / "p/demo/libdemo_cpu.so")
     gpu_library(tmp_path / "p/demo/libdemo_cuda126.so", fatbin("sm_80"), needs=[gone])
     path = wheel(tmp_path / "p")
     assert [errors(cached(path, target)) for target in (None, "cuda", None)] == [[], ["missing-library"], []]
+    assert len(readings) == 1
+    for target in ("cuda12.6", "cuda12") * 2:
+        assert errors(cached(path, target)) == ["missing-library"]
+    assert len(readings) == 3
 
 
 @pytest.mark.parametrize("form", ["folder", "binary", "environment", "name"])

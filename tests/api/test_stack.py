@@ -198,6 +198,9 @@ def test_what_cannot_be_opened_is_unchecked_until_it_can(tree):
         time.sleep(0.03)
         found = as_a_plain_user(tree)
         assert sorted(name for name in found if found[name] == "unchecked") == expected
+    (tree / "software/zlib").chmod(0)
+    assert as_a_plain_user(tree / "modules")["zlib/1.3"] == "unchecked"
+    (tree / "software/zlib").chmod(0o755)
 
 
 def test_prefixes_environments_and_strays_with_no_package_manager(built, tmp_path):

@@ -91,6 +91,15 @@ def test_lmod_agrees(tmp_path):
         ("1", "#%Module\nprepend-path LD_LIBRARY_PATH $env(BASE)/lib"),
         ("1", "#%Module\nset base [exec find-base]\nprepend-path LD_LIBRARY_PATH $base/lib"),
         ("1", "#%Module\nsource /apps/common.tcl"),
+        ("1.lua", 'if isloaded("a") then top = "/a" else top = "/b" end prepend_path("LD_LIBRARY_PATH", top)'),
+        ("1.lua", 'local top, other = "/a", "/b" prepend_path("LD_LIBRARY_PATH", other)'),
+        ("1.lua", 'local top = ("/apps/%s"):format("a") prepend_path("LD_LIBRARY_PATH", top)'),
+        ("1.lua", 'local all = {"/a", "/b"} local top = all[2] prepend_path("LD_LIBRARY_PATH", top)'),
+        ("1.lua", 'set_up_as_this_site_does("/apps/a")'),
+        ("1.lua", 'load "absent"'),
+        ("1", "#%Module\nif {$x} {\n set top /a\n} else {\n set top /b\n}\nprepend-path LD_LIBRARY_PATH $top"),
+        ("1", "#%Module\nset top /apps\nappend top /a\nprepend-path LD_LIBRARY_PATH $top"),
+        ("1", "#%Module\nmodule swap old absent"),
     ],
 )
 def test_what_only_running_it_would_tell_is_not_guessed(tmp_path, name, text):
@@ -98,6 +107,74 @@ def test_what_only_running_it_would_tell_is_not_guessed(tmp_path, name, text):
     tree = ModuleTree([tmp_path])
     loaded = tree.load(tree.modules[0])
     assert (loaded.library_path, loaded.is_understood) == ((), False)
+
+
+def loading(root, name):
+    tree = ModuleTree([root])
+    loaded = tree.load(next(module for module in tree.modules if module.path == str(root / name)))
+    assert loaded.is_understood
+    return ":".join(loaded.library_path)
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("1", "#%Module\nif {$x} { append-path LD_LIBRARY_PATH /a } else { append-path LD_LIBRARY_PATH /b }"),
+        ("1", "#%Module\nset a /x\nset a /a\nsetenv B /b\nprepend-path LD_LIBRARY_PATH $a:$::env(B)"),
+        ("1", "#%Module\rprepend-path LD_LIBRARY_PATH /b\rprepend-path LD_LIBRARY_PATH /a\r"),
+        ("1.lua", 'local a = "/a" LmodMessage(a, a) if isDir(a) then prepend_path("LD_LIBRARY_PATH", a .. ":/b") end'),
+    ],
+)
+def test_written_by_hand(tmp_path, name, text):
+    write(tmp_path / "app" / name, text)
+    assert loading(tmp_path, "app/1") == "/a:/b"
+
+
+OTHER_NAMES = [
+    ("Java/11", "Java/.modulerc.lua", 'module_version("Java/11.0.2", "11")'),
+    ("Java/11", "Java/.modulerc", "#%Module\nmodule-version /11.0.2 11"),
+    ("Java/11", "Java/11.lua", Path("11.0.2.lua")),
+    ("Java", "Java/.version", '#%Module\nset ModulesVersion "11.0.2"'),
+    ("Java", "Java/.modulerc", "#%Module\nmodule-version Java/11.0.2 default"),
+    ("jdk", ".modulerc.lua", 'module_alias("jdk", "Java/11.0.2")'),
+    ("jdk/11.0.2", "jdk", Path("Java")),
+]
+
+
+@pytest.mark.parametrize(("asked", "name", "content"), OTHER_NAMES)
+def test_another_name_for_a_module(tmp_path, asked, name, content):
+    root = tmp_path / "modules"
+    for version in ("11.0.2", "17.0.1"):
+        write(root / f"Java/{version}.lua", f'prepend_path("LD_LIBRARY_PATH", "/java/{version}")')
+    write(root / "app/1.lua", f'load("{asked}")')
+    (symlink if isinstance(content, Path) else write)(root / name, content)
+    assert loading(root, "app/1") == "/java/11.0.2"
+    if LMOD.exists():
+        variables = {"MODULEPATH": str(root), "HOME": str(tmp_path), "PATH": os.defpath}
+        assert "/java/11.0.2" in run(LMOD, "sh", "load", "app/1", env=variables)
+
+
+def installs_named_in(root):
+    found = ModuleTree([root]).prefixes(f"{root}/")
+    return {os.path.relpath(module.path, root): list(map(str, prefixes)) for module, prefixes in found.items()}
+
+
+def test_one_file_that_serves_every_version(tmp_path):
+    write(tmp_path / "app/.any.lua", 'prepend_path("PATH", pathJoin("/apps/app", myModuleVersion(), "bin"))')
+    write(tmp_path / "app/0~", "#%Module\nprepend-path PATH /apps/app/0/bin")
+    for version in "12":
+        symlink(tmp_path / f"app/{version}.lua", ".any.lua")
+    assert installs_named_in(tmp_path) == {"app/1": ["/apps/app/1"], "app/2": ["/apps/app/2"]}
+
+
+def test_a_module_of_several_prefixes_and_one_of_the_whole_site(tmp_path):
+    apps = tmp_path / "apps"
+    (apps / "sdk/math").mkdir(parents=True)
+    for name, folders in (("sdk", "sdk/cc/bin sdk/math/lib64 sdk/typo/lib"), ("a", "a/bin"), ("site", "bin")):
+        lines = [f"append-path PATH {apps}/{folder}" for folder in folders.split()]
+        write(tmp_path / "modules" / name, "\n".join(["#%Module", *lines]))
+    expected = {"sdk": [f"{apps}/sdk/cc", f"{apps}/sdk/math"], "a": [f"{apps}/a"], "site": [f"{apps}/bin"]}
+    assert installs_named_in(tmp_path / "modules") == expected
 
 
 def test_modules_that_load_each_other(tmp_path):

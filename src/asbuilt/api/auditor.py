@@ -19,6 +19,8 @@ from asbuilt.package import Form, Package, Progress, Workers
 from asbuilt.package.environment import environment_at
 from asbuilt.package.opening import NothingReadable, NothingToRead
 
+_HIDDEN_BY_MODULE = "its module file does not tell where it is without being run; audit the tree of installs instead"
+
 
 class Auditor:
     """What the jobs of a run have in common is read once, and only if the cache leaves one to need it."""
@@ -33,13 +35,18 @@ class Auditor:
 
     def run(self, job: Job) -> Outcome:
         """An install that cannot be read is an outcome. A bad --with, --base or --sysroot raises."""
+        if job.is_hidden_by_module:
+            return Outcome(error=NothingReadable(job.source, _HIDDEN_BY_MODULE))
         question = self._question(job) if self._cache else None
-        kept = self._cache.recall(question) if self._cache and question else None
-        if kept and isinstance(reading := snapshot.load(kept), Reading):
+        data = self._cache.recall(question) if self._cache and question else None
+        kept = snapshot.load(data) if data else None
+        if isinstance(kept, Reading):
             with suppress(snapshot.NotKept):
-                return judging.judge(reading, job, self.request)
+                return judging.judge(kept, job, self.request)
         reading, outcome, footprint = self._read(job, is_kept=question is not None)
         if self._cache and footprint:
+            if isinstance(kept, Reading):
+                reading.learn_from(kept)
             self._cache.remember(question, snapshot.dump(reading), footprint)
         return outcome
 
@@ -60,6 +67,7 @@ class Auditor:
         outcome = judging.judge(reading, job, self.request, base)
         if not is_kept or self._passed_over_a_folder(job, group):
             return reading, outcome, None
+        reading.settle_usual_targets()
         return reading, outcome, sources.footprint_of(group, companions, site)
 
     def _open(self, job: Job, workers: Workers) -> Group:

@@ -1,5 +1,6 @@
 """Hold an install that has been read to the target."""
 
+import os
 from dataclasses import replace
 
 from asbuilt.api import baseline, sharing
@@ -52,8 +53,11 @@ def _judge(examined: Examined, base: Case | None, job: Job, request: Request, is
     findings, source = examined.findings(case.asked), None if case.is_asked else "its own claims"
     if base:
         findings, source = list(baseline.compared(findings, case, base, asked)), f"as {base.package.label} was"
-    elif asked and job.shares_target and not is_in_environment:
+    elif asked and job.shares_target:
         named = {file for finding in findings if finding.rule == "gpu-arch" for file in finding.files}
+        if is_in_environment:
+            # The other packages of an environment answer for their own files, which go by relative paths.
+            named |= {binary.path for binary in case.evidence.reached if not os.path.isabs(binary.path)}
         findings += borrowed_kernels.check(replace(case, asked=asked), named)
     name = job.name if job.is_in_tree and case.package.root and not is_in_environment else case.package.label
     subject = Subject(name, str(case.target), source, examined.built, str(case.package.source))

@@ -21,8 +21,8 @@ class Examined:
 
     case: Case
     built: str
-    # Whether one of its optional parts has device code, which a target may come to count on.
-    has_gpu_variants: bool
+    # What its optional parts have device code for. A target with one of these may come to count on them.
+    variant_accelerators: frozenset[str]
     # Libraries that it takes from the system, though a module might have put another in front.
     system_libraries: frozenset[str]
     settled: dict[Target | None, list[Finding]] = field(default_factory=dict)
@@ -30,19 +30,25 @@ class Examined:
     @classmethod
     def of(cls, case: Case) -> "Examined":
         trials = case.loading.trials
-        has_gpu_variants = any(trial.role is Role.OPTIONAL and trial.root.binary.device.fatbins for trial in trials)
+        optional = (trial.root.binary for trial in trials if trial.role is Role.OPTIONAL)
+        accelerators = frozenset(name for binary in optional for name in binary.device.accelerators)
         members = (loaded for trial in trials for loaded in trial.process)
         names = {posixpath.basename(one.path) for one in members if one.reason in ("library cache", "system folder")}
         system_libraries = frozenset(name for name in names if family_name(name) != "glibc")
-        return cls(case, str(case.evidence.as_target()), has_gpu_variants, system_libraries)
+        return cls(case, str(case.evidence.as_target()), accelerators, system_libraries)
 
     def findings(self, asked: Target | None) -> list[Finding]:
-        # The loading rules get to see only the part of the target that they are kept under.
-        part = Target(accelerator=asked.accelerator, toolkit=asked.toolkit) if asked and self.has_gpu_variants else None
+        findings = self.settle(asked) + run_rules(replace(self.case, asked=asked), TARGET_RULES)
+        return sorted(findings, key=lambda finding: list(RULES).index(finding.rule))
+
+    def settle(self, asked: Target | None) -> list[Finding]:
+        """The loading rules get to see only the part of the target that they are kept under."""
+        part = None
+        if asked and asked.accelerator in self.variant_accelerators:
+            part = Target(accelerator=asked.accelerator, toolkit=asked.toolkit)
         if part not in self.settled:
             self.settled[part] = run_rules(replace(self.case, asked=part), _LOADING_RULES)
-        findings = self.settled[part] + run_rules(replace(self.case, asked=asked), TARGET_RULES)
-        return sorted(findings, key=lambda finding: list(RULES).index(finding.rule))
+        return self.settled[part]
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,6 +72,17 @@ class Reading:
         paths = (path for package in group.packages if package.root for path in package.contents.files if ".so" in path)
         names = frozenset(map(posixpath.basename, filter(is_library_name, paths)))
         return cls([Examined.of(case) for case in cases], str(home.prefix) if home else None, remarks, names)
+
+    def settle_usual_targets(self) -> None:
+        """While the loader's model is at hand, so that no target short of a toolkit needs another reading."""
+        for one in self.packages:
+            for asked in (None, *(Target(accelerator=name) for name in one.variant_accelerators)):
+                one.settle(asked)
+
+    def learn_from(self, earlier: "Reading") -> None:
+        """Of the same files, so that two targets do not push each other out of the cache."""
+        for one, old in zip(self.packages, earlier.packages, strict=False):
+            one.settled = old.settled | one.settled
 
 
 def _machine_note(cases: list[Case]) -> Iterator[Finding]:

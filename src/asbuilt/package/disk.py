@@ -46,20 +46,19 @@ def _weight_of(binary: Binary | None) -> int:
     return 1000 + (len(binary.linkage.symbols.strings) if binary else 0)
 
 
-def may_be_binary(location: str, name: str) -> bool:
-    """What cannot be read may be one."""
+def may_be_binary(location: str, name: str, *, if_unreadable: bool = True) -> bool:
     try:
         is_candidate = contents.is_worth_reading(name) and os.path.isfile(location)
         return is_candidate and (contents.is_library_name(name) or _is_binary(location, name))
     except OSError:
-        return True
+        return if_unreadable
 
 
-def holds_binaries(root: Path) -> bool:
+def holds_binaries(root: Path, *, if_unreadable: bool = True) -> bool:
     unread: dict[str, str] = {}
-    return any(may_be_binary(os.path.join(root, name), name) for name in _walk(root, unread)) or any(
-        not cause.startswith(LINKS_ELSEWHERE) for cause in unread.values()
-    )
+    if any(may_be_binary(os.path.join(root, name), name, if_unreadable=if_unreadable) for name in _walk(root, unread)):
+        return True
+    return if_unreadable and any(not cause.startswith(LINKS_ELSEWHERE) for cause in unread.values())
 
 
 def what_is_read_of(root: Path) -> Iterator[str]:

@@ -14,6 +14,8 @@ PACKAGE_SUFFIXES = (".whl", ".conda", ".tar.bz2")
 _DEEPEST = 8
 _PREFIX_FOLDERS = frozenset(("bin", "lib", "lib64"))
 _NEVER_HOLD_INSTALLS = _PREFIX_FOLDERS | {"include", "libexec", "share"}
+_PROJECT_FILES = ("pyproject.toml", "setup.py", "CMakeLists.txt", "CMakeCache.txt", "build.ninja", "meson.build")
+_NO_INSTALLS_OF_EASYBUILD = ("build", "sources", "modules", "ebfiles_repo")
 _VERSION = re.compile(r"(^|-)v?\d|\d\.\d")
 
 
@@ -26,6 +28,7 @@ class Sign(Enum):
     PACKAGE = "it is named as a wheel or a conda package"
     ARCHIVE = "it is some other archive"
     LEFTOVER = "it lies among installs, and may hold binaries"
+    CLOSED = "it is a folder that cannot be listed, or a link to nothing that is named as a version"
 
 
 @dataclass(frozen=True)
@@ -36,6 +39,10 @@ class Install:
     @property
     def is_archive(self) -> bool:
         return self.sign in (Sign.PACKAGE, Sign.ARCHIVE)
+
+    @property
+    def is_certain(self) -> bool:
+        return self.sign not in (Sign.LEFTOVER, Sign.ARCHIVE, Sign.CLOSED)
 
 
 def find_installs(root: Path, *, is_stack: bool = False) -> list[Install]:
@@ -48,14 +55,17 @@ def find_installs(root: Path, *, is_stack: bool = False) -> list[Install]:
     found = list(_Search(root).inside(root, entries, 1))
     signs = [install.sign for install in found]
     prefixes = signs.count(Sign.VERSIONED) + signs.count(Sign.ENVIRONMENT)
-    if Sign.RECORDED in signs or (prefixes > 1 and (is_stack or names.isdisjoint(_PREFIX_FOLDERS))):
+    # A prefix, a checkout or a build tree is one package, whatever it bundles.
+    is_one = not is_stack and not names.isdisjoint((*_PREFIX_FOLDERS, *_PROJECT_FILES))
+    if Sign.RECORDED in signs or (prefixes > 1 and not is_one):
         # Beside installs, a tarball is somebody's source code.
         return [install for install in found if install.sign is not Sign.ARCHIVE]
     if is_stack:
         return found
     archives = [install for install in found if install.sign is Sign.PACKAGE]
     archives = archives or [install for install in found if install.is_archive]
-    return archives if archives and not disk.holds_binaries(root) else []
+    closed = [install for install in found if install.sign is Sign.CLOSED]
+    return archives + closed if archives and not disk.holds_binaries(root, if_unreadable=False) else []
 
 
 def _list(folder: Path) -> dict[str, os.DirEntry[str]] | None:
@@ -82,13 +92,17 @@ def _sign_of(folder: Path, names: set[str]) -> Sign | None:
 class _Search:
     def __init__(self, root: Path) -> None:
         self._root = root.resolve()
-        self._followed: list[Path] = []
+        self._searched = {self._root}
 
     def inside(self, folder: Path, entries: dict[str, os.DirEntry[str]], depth: int) -> Iterator[Install]:
         is_easybuild_root = "software" in entries and "modules" in entries
         for name, entry in entries.items():
             path = folder / name
-            if name.startswith(".") or (is_easybuild_root and name in ("build", "sources", "modules", "ebfiles_repo")):
+            if (
+                name.startswith(".")
+                or name == "lost+found"
+                or (is_easybuild_root and name in _NO_INSTALLS_OF_EASYBUILD)
+            ):
                 continue
             if entry.is_symlink() and not self._leads_somewhere_new(path):
                 continue
@@ -98,13 +112,15 @@ class _Search:
                 yield Install(path, Sign.PACKAGE if name.lower().endswith(PACKAGE_SUFFIXES) else Sign.ARCHIVE)
             elif disk.may_be_binary(os.fspath(path), name):
                 yield Install(path, Sign.LEFTOVER)
+            elif _VERSION.search(name) and not os.path.exists(path):
+                yield Install(path, Sign.CLOSED)
 
     def _folder(self, folder: Path, depth: int) -> Iterator[Install]:
-        entries = None if folder.name in _NEVER_HOLD_INSTALLS or depth > _DEEPEST else _list(folder)
-        sign = _sign_of(folder, set(entries or ()))
+        entries = {} if folder.name in _NEVER_HOLD_INSTALLS or depth > _DEEPEST else _list(folder)
+        sign = Sign.CLOSED if entries is None else _sign_of(folder, set(entries))
         if sign in (Sign.RECORDED, Sign.ENVIRONMENT) or not entries:
             yield Install(folder, sign or Sign.LEFTOVER)
-            if sign is Sign.ENVIRONMENT and (folder / "envs").is_dir():
+            if sign is Sign.ENVIRONMENT and os.path.isdir(folder / "envs"):
                 yield from self._folder(folder / "envs", depth + 1)
             return
         inner = list(self.inside(folder, entries, depth + 1))
@@ -116,14 +132,19 @@ class _Search:
             yield Install(folder, sign or Sign.LEFTOVER)
 
     def _stands_alone(self, install: Install) -> bool:
-        return install.sign not in (Sign.LEFTOVER, Sign.ARCHIVE) or any(
-            (install.path / name).is_dir() for name in _PREFIX_FOLDERS
-        )
+        is_named_as_one = install.sign is Sign.CLOSED and _VERSION.search(install.path.name)
+        has_prefix_folders = (os.path.isdir(install.path / name) for name in _PREFIX_FOLDERS)
+        return install.is_certain or bool(is_named_as_one) or any(has_prefix_folders)
 
     def _leads_somewhere_new(self, link: Path) -> bool:
-        """`default` and `latest` lead to an install that is found anyway."""
+        """`default` and `latest` lead to an install that is found anyway, unless that is in a hidden folder."""
         target = Path(os.path.realpath(link))
-        if any(target.is_relative_to(seen) or seen.is_relative_to(target) for seen in (self._root, *self._followed)):
+        if self._root.is_relative_to(target):
             return False
-        self._followed.append(target)
+        for above in (target, *target.parents):
+            if above in self._searched:
+                return False
+            if above.name.startswith("."):
+                break
+        self._searched.add(target)
         return True

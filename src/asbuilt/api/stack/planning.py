@@ -31,23 +31,24 @@ def plan(names: Sequence[PathLike], asked: Target | None, *, is_stack: bool, mod
     jobs: list[Job] = []
     for name in names:
         found = _jobs_in(name, is_stack, modules) if os.path.isdir(name) else []
-        jobs += found or [Job(one, os.fspath(one)) for one in packages_in(name)]
+        if is_stack or _asks_where_they_run(asked, found):
+            found = [replace(job, shares_target=True) for job in found]
+        jobs += found or [Job(one, os.fspath(one), shares_target=is_stack) for one in packages_in(name)]
     jobs = _with_distinct_names(jobs)
-    if is_stack or _asks_where_it_runs(asked, jobs, names):
-        jobs = [replace(job, shares_target=True) for job in jobs]
     return Plan(jobs or [Job(None, "the environment")], len(jobs) > FEW or any(job.shares_target for job in jobs))
 
 
 def _jobs_in(name: PathLike, is_stack: bool, modules: Sequence[PathLike]) -> list[Job]:
     root = Path(name)
     installs = find_installs(root, is_stack=is_stack)
-    if all(install.sign is Sign.LEFTOVER for install in installs) and _holds_module_files(root):
+    if not any(install.is_certain for install in installs) and _holds_module_files(root):
         tree = ModuleTree([root, *map(Path, modules), *usual_folders(root)])
         return list(_named_by_modules(root, tree))
     if not installs and modules and not is_stack:
         tree = ModuleTree(map(Path, modules))
         return [_with_module(Job(name, os.fspath(name)), tree, module) for module in tree.modules_of([root]).values()]
-    prefixes = [install.path for install in installs if not install.is_archive]
+    # A folder of archives is no tree for having a subfolder that cannot be opened.
+    prefixes = [install.path for install in installs if not install.is_archive and install.sign is not Sign.CLOSED]
     tree = ModuleTree(map(Path, modules) if modules else usual_folders(root) if prefixes else ())
     module_of = tree.modules_of(prefixes)
     return [_with_module(_job(one, root, bool(prefixes)), tree, module_of.get(one.path)) for one in installs]
@@ -70,14 +71,18 @@ def _holds_module_files(root: Path) -> bool:
     """Going by the name first, since a package may hold Lua files or a module file of its own."""
     is_on_path = os.path.realpath(root) in map(os.path.realpath, filter(None, os.getenv("MODULEPATH", "").split(":")))
     is_named_so = any(re.search("module|lmod", part, re.IGNORECASE) for part in root.resolve().parts[-4:])
-    return (is_on_path or is_named_so) and not disk.holds_binaries(root)
+    return (is_on_path or is_named_so) and not disk.holds_binaries(root, if_unreadable=False)
 
 
 def _named_by_modules(root: Path, tree: ModuleTree) -> Iterator[Job]:
     inside = f"{os.path.realpath(root)}/"
-    for prefix, module in tree.prefixes(inside).items():
+    for module, prefixes in tree.prefixes(inside).items():
         name = module.path.removeprefix(inside).removeprefix("all/")
-        yield _with_module(Job(prefix, name, shares_target=True, is_in_tree=True), tree, module)
+        if not prefixes:
+            yield Job(module.path, name, shares_target=True, is_in_tree=True, is_hidden_by_module=True)
+        for prefix in prefixes:
+            part = f" ({os.path.relpath(prefix, os.path.commonpath(prefixes))})" if len(prefixes) > 1 else ""
+            yield _with_module(Job(prefix, name + part, shares_target=True, is_in_tree=True), tree, module)
 
 
 def _with_distinct_names(jobs: list[Job]) -> list[Job]:
@@ -88,9 +93,9 @@ def _with_distinct_names(jobs: list[Job]) -> list[Job]:
     return [replace(job, name=os.fspath(job.source or job.name)) for job in jobs]
 
 
-def _asks_where_it_runs(asked: Target | None, jobs: Sequence[Job], names: Sequence[PathLike]) -> bool:
+def _asks_where_they_run(asked: Target | None, jobs: Sequence[Job]) -> bool:
     """A machine is named, and a folder holds many projects. One project's dist/ must not get away with no GPU code."""
     if asked is None or not asked.gpus or asked.toolkit or asked.sass or asked.ptx or asked.hip:
         return False
-    projects = {re.split(r"-\d", os.path.basename(job.name))[0].lower() for job in jobs}
-    return len(projects) > 1 and any(map(os.path.isdir, names))
+    archives = (os.path.basename(job.name) for job in jobs if os.path.isfile(job.source or ""))
+    return len({re.split(r"-\d", name)[0].lower() for name in archives}) > 1

@@ -38,7 +38,7 @@ def _is_empty(outcome: Outcome) -> bool:
 
 def _unread(job: Job, outcome: Outcome, error: InputError, asked: Target | None) -> Outcome:
     path, target = os.fspath(job.source or error.path), asked or Target()
-    is_out_of_reach = not os.access(path, os.R_OK) and os.path.lexists(path)
+    is_out_of_reach = error.cause == "permission denied" or (os.path.exists(path) and not os.access(path, os.R_OK))
     if _is_empty(outcome) and job.is_in_tree and os.path.isdir(path):
         findings = []
     elif isinstance(error, Unfinished | NothingToRead | LimitError) or is_out_of_reach:
