@@ -174,6 +174,8 @@ def test_an_environment_answers_for_kernels_that_it_loads_from_another_install(t
     cc(site / "demo/libdemo.so", calling("k"), needs=[library], runpath=str(library.parent))
     install(site)
     assert statuses(asbuilt.audit(tree, "b200"))["env"] == "failed"
+    config = write(tree / "asbuilt.toml", '[[waive]]\nrule = "gpu-arch"\nsubject = "env"\nreason = "retired"\n')
+    assert statuses(asbuilt.audit(tree, "b200", config=config))["env"] == "passed"
 
 
 def as_a_plain_user(*arguments):
@@ -317,6 +319,28 @@ def test_a_process_that_dies_costs_at_most_its_install(tree, monkeypatch, deaths
     monkeypatch.setattr(pool._Process, "run", killing)
     report = asbuilt.audit(tree, "b200")
     assert (having(report, "unchecked"), having(report, "failed")) == (unchecked, ["app/1.0", "kernels/1.0"])
+
+
+LONG_JOB = """
+import pathlib, sys
+from asbuilt.api.jobs import Request
+from asbuilt.api.stack.pool import run_in_processes
+
+class Waiting:
+    def __reduce__(self):
+        return pathlib.Path.read_text, (pathlib.Path(sys.argv[1]),)
+
+run_in_processes(Request(), [Waiting()], 1, print)
+"""
+
+
+def test_a_worker_ends_when_its_parent_is_killed(tmp_path):
+    os.mkfifo(tmp_path / "wait")
+    parent = subprocess.Popen([sys.executable, "-c", LONG_JOB, tmp_path / "wait"], stderr=subprocess.PIPE)
+    with (tmp_path / "wait").open("w"):
+        parent.kill()
+        # The worker shares its standard error, which therefore ends only when the worker does.
+        assert parent.communicate(timeout=120)[1] == b""
 
 
 def test_workers_import_nothing_from_the_working_directory(tree, monkeypatch):

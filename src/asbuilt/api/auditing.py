@@ -98,7 +98,10 @@ def _waived(
     for job, outcome in outcomes.items():
         for name, one in zip(names[job], outcome.judged, strict=True):
             subjects.append(replace(one.subject, name=name))
-            excused = sorted(waivers.apply(one.findings, one.subject.name, one.target), key=lambda f: f.severity.rank)
+            excused = waivers.apply(one.findings, one.subject.name, one.target)
+            if job.is_in_tree and job.name != one.subject.name:
+                excused = waivers.apply(excused, job.name, one.target)
+            excused.sort(key=lambda finding: finding.severity.rank)
             findings += [replace(finding, subject=name) for finding in excused]
     return subjects, findings
 

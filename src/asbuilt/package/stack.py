@@ -8,6 +8,7 @@ from enum import Enum
 from pathlib import Path
 
 from asbuilt.package import disk
+from asbuilt.package.contents import is_library_name
 from asbuilt.package.opening import ARCHIVE_SUFFIXES
 
 PACKAGE_SUFFIXES = (".whl", ".conda", ".tar.bz2")
@@ -112,7 +113,7 @@ class _Search:
                 yield Install(path, Sign.PACKAGE if name.lower().endswith(PACKAGE_SUFFIXES) else Sign.ARCHIVE)
             elif disk.may_be_binary(os.fspath(path), name):
                 yield Install(path, Sign.LEFTOVER)
-            elif _VERSION.search(name) and not os.path.exists(path):
+            elif _VERSION.search(name) and not is_library_name(name) and not os.path.exists(path):
                 yield Install(path, Sign.CLOSED)
 
     def _folder(self, folder: Path, depth: int) -> Iterator[Install]:

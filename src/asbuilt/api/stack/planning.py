@@ -10,7 +10,8 @@ from asbuilt.api.inputs import PathLike, packages_in
 from asbuilt.api.jobs import Job
 from asbuilt.errors import InputError
 from asbuilt.package import disk
-from asbuilt.package.module_tree import Module, ModuleTree, usual_folders
+from asbuilt.package.module_listing import Module
+from asbuilt.package.module_tree import ModuleTree, usual_folders
 from asbuilt.package.stack import Install, Sign, find_installs
 from asbuilt.target import Target
 

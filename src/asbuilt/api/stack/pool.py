@@ -10,6 +10,7 @@ import pickle
 import subprocess
 import sys
 import threading
+import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -85,11 +86,19 @@ class _Process:
                 pipe.close()
 
 
+def _end_with(parent: int) -> None:
+    """A parent that is killed cannot stop its workers, and one large install may take minutes."""
+    while os.getppid() == parent:
+        time.sleep(0.2)
+    os._exit(1)
+
+
 def serve() -> None:
     """The worker's side. It ends when its parent closes the pipe, or dies."""
     answers = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # nothing that a library prints may get among the answers
     gc.set_threshold(200_000)
+    threading.Thread(target=_end_with, args=(os.getppid(),), daemon=True).start()
     with suppress(EOFError, BrokenPipeError):
         request, cores = pickle.load(sys.stdin.buffer)
         auditor = Auditor(request, cores=cores)
