@@ -93,6 +93,17 @@ def test_a_slip_in_the_command_gets_a_suggestion(package, cli):
     assert "did you mean 'rtx4090'?" in cli("target", "4090").err
 
 
+def test_other_tools_output_flags_lead_to_ours(package, cli):
+    assert "write --format json." in cli("audit", package, "--json").err
+    assert "write --report FILE." in cli("audit", package, "-o", "a.html").err
+    assert "--format" not in cli("inspect", package, "--html").err
+
+
+def test_a_second_target_does_not_replace_the_first(package, cli):
+    outcome = cli("audit", package, "-t", "sm75", "-t", "sm80")
+    assert (outcome.code, "Give -t once" in outcome.err) == (2, True)
+
+
 def test_the_packages_with_errors_are_named_above_the_verdict(package, tmp_path, cli):
     gpu_library(tmp_path / "other/w/liba.so", fatbin("sm_75"))
     outcome = cli("audit", package, wheel(tmp_path / "other/w", "fine"), "-t", "sm75")

@@ -100,7 +100,7 @@ def _base(
     recorded = past.resolve(paths[0].as_posix(), but=commit) if past else None
     if past is None or recorded is None:
         nor = "nor a commit or branch in the history" if past else "and a commit can be named only with --history"
-        raise InputError(paths[0], f"no such file or folder, {nor}")
+        raise InputError(paths[0], f"no such file or directory, {nor}")
     run = past.load(recorded)
     if job and list(ours.jobs) == [job]:
         # One job is triaged on its own, so the others are not missing.

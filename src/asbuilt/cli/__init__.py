@@ -21,7 +21,7 @@ _STAGES = {
     "During it": ("watch", "build", "matrix", "explain"),
     "After it": ("audit", "inspect", "fix", "wrap", "downstream"),
     "Tests": ("expect", "triage", "history"),
-    "Help": ("target", "rules", "schema", "completion", "cache"),
+    "At any time": ("target", "rules", "schema", "completion", "cache"),
 }
 COMMANDS = tuple(name for names in _STAGES.values() for name in names)
 
@@ -95,7 +95,7 @@ def run(arguments: Sequence[str] | None = None) -> int:
         return _COULD_NOT_RUN
     except click.ClickException as error:
         context = error.ctx if isinstance(error, click.UsageError) else None
-        message = error.format_message()
+        message = _usual_slip(error) or error.format_message()
         stop = "" if message.rstrip(")").endswith((".", "?")) else "."
         return _fail(f"{message}{stop} See `{context.command_path} --help`." if context else message)
     except AsbuiltError as error:
@@ -107,6 +107,18 @@ def run(arguments: Sequence[str] | None = None) -> int:
     except OSError as error:
         return _fail(f"{error.filename}: {error.strerror}" if error.filename else str(error))
     return int(code or 0)
+
+
+def _usual_slip(error: click.ClickException) -> str | None:
+    """Other tools' flags for output, such as --json, where click would suggest --jobs."""
+    if not isinstance(error, click.NoSuchOption) or error.ctx is None:
+        return None
+    flag, params = error.option_name, {name: param for param in error.ctx.command.params for name in param.opts}
+    if "--format" in params and flag[2:] in getattr(params["--format"].type, "choices", ()):
+        return f"No such option '{flag}'; write --format {flag[2:]}."
+    if "--report" in params and flag in ("-o", "--output"):
+        return f"No such option '{flag}'; write --report FILE."
+    return None
 
 
 def _end_output() -> int:

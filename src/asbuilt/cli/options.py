@@ -10,10 +10,20 @@ from asbuilt.cli import completers, output
 
 FORMATS = ("text", "json", "markdown", "github", "sarif", "html")
 
+
+def _only_one(ctx: click.Context, param: click.Parameter, given: tuple[str, ...]) -> str | None:
+    """click would keep the last, and a pass would seem to be for them all."""
+    if len(set(given)) > 1:
+        ctx.fail("Give -t once. Join the parts of a target with hyphens, as in -t sm80-sm90.")
+    return given[0] if given else None
+
+
 target = click.option(
     "-t",
     "--target",
     metavar="TARGET",
+    multiple=True,
+    callback=_only_one,
     shell_complete=completers.targets,
     help="What the build should be, such as cuda12.6-sm80-mkl; a GPU, such as h100; or a configured name.",
 )

@@ -17,10 +17,7 @@ from asbuilt.cli import guard_options, options, output
 @guard_options.keep_going
 @guard_options.timeout
 @guard_options.rules
-@options.config
-@options.output_format
-@options.report
-@options.strict
+@options.reporting
 def command(
     words: tuple[str, ...],
     target: str | None,
@@ -32,6 +29,7 @@ def command(
     config_path: str | None,
     output_format: str,
     strict: bool,
+    verbose: bool,
 ) -> int:
     """Run a build, and stop it at the first line that contradicts the target.
 
@@ -51,5 +49,5 @@ def command(
         # Now, and not only hours later.
         click.echo(f"asbuilt: {PIP_HIDES_OUTPUT}", err=True)
     report = replace(watch(words, wanted, log, keep_going=keep_going, timeout=timeout, rules=own), strict=strict)
-    output.print_report(report, output_format, text=partial(render_watch, report))
+    output.print_report(report, output_format, text=partial(render_watch, report, verbose=verbose))
     return 128 + report.extra["signal"] if report.extra["signal"] else report.exit_code

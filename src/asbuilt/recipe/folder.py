@@ -22,7 +22,7 @@ _MOST_FILES = 20_000
 def find_recipe(path: Path) -> Path:
     if not path.is_dir():
         if not path.exists():
-            raise InputError(path, "no such file or folder")
+            raise InputError(path, "no such file or directory")
         if path.suffix.lower() not in (".yaml", ".yml", ".eb"):
             raise InputError(path, "it is not a meta.yaml, a recipe.yaml or an easyconfig (.eb)")
         return path

@@ -33,11 +33,11 @@ def render_preflight(report: Report, terminal: Terminal, *, verbose: bool = Fals
     terminal.line(verdict(report))
 
 
-def render_watch(report: Report, terminal: Terminal) -> None:
+def render_watch(report: Report, terminal: Terminal, *, verbose: bool = False) -> None:
     run = report.extra
     if report.findings:
         terminal.line()
-    _findings(report.findings, run["cause"], terminal, verbose=False)
+    _findings(report.findings, run["cause"], terminal, verbose)
     word = verdict(report) if report.ok else plain("failed", "bold red")
     joint = "; " if ":" in word.plain else ": "
     terminal.line(word, f"{joint}the command {run['summary']} after {duration(run['seconds'])}; log: {run['log']}")
@@ -60,12 +60,18 @@ def render_build(report: Report, terminal: Terminal, *, verbose: bool = False) -
     for label, value in fields:
         terminal.field(label, value, width=10)
     terminal.line()
-    for step in facts["steps"]:
-        took = "" if step["seconds"] is None else duration(step["seconds"])
-        terminal.hanging(Text.assemble(_outcome(step["outcome"]), f"{step['name']:<11}{took:>11}  "), step["summary"])
+    render_steps(facts["steps"], terminal)
     terminal.line()
     _findings(report.findings, facts["cause"], terminal, verbose)
     terminal.line(verdict(report))
+
+
+def render_steps(steps: Sequence[Mapping[str, Any]], terminal: Terminal) -> None:
+    width = 1 + max((len(step["name"]) for step in steps), default=0)
+    for step in steps:
+        took = "" if step["seconds"] is None else duration(step["seconds"])
+        lead = Text.assemble(_outcome(step["outcome"]), f"{step['name']:<{width}}{took:>11}  ")
+        terminal.hanging(lead, step["summary"])
 
 
 def render_summary(reports: Sequence[Report], not_run: Sequence[str], terminal: Terminal) -> None:

@@ -1,33 +1,43 @@
 """What `fix` changed, or would, and the audit of the result."""
 
+from collections.abc import Iterator, Mapping
 from itertools import groupby
+from typing import Any
 
 from asbuilt.finding import Report
 from asbuilt.report import text
 from asbuilt.report.terminal import Terminal, plain
 from asbuilt.text import plural
 
+_STYLES = {"remove": "red", "keep": "yellow"}
+
+
+def actions(change: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
+    """What is done to one file, each as a verb and the rest."""
+    for entry in change["removed"]:
+        yield "remove", f"{entry or '(an empty entry)'} from {change['kind']}"
+    for kept in change["kept"]:
+        yield "keep", f"{kept['entry']}, since {kept['needed_for']} may be loaded from there"
+    if change["removed"]:
+        yield "leave", ":".join(change["remaining"]) or f"no {change['kind']}"
+    if change["cleared_exec_stack"]:
+        yield "clear", "the executable stack flag"
+
+
+def files_changed(report: Report) -> str:
+    return plural(sum(bool(one["removed"] or one["cleared_exec_stack"]) for one in report.extra["changes"]), "file")
+
 
 def render(report: Report, terminal: Terminal, *, verbose: bool = False) -> None:
-    outcome, changed = report.extra, 0
     # Files of one build tend to need the same change, which is then shown once.
-    for _, group in groupby(outcome["changes"], key=lambda change: {**change, "file": None}):
-        alike = list(group)
-        change = alike[0]
-        changed += len(alike) * bool(change["removed"] or change["cleared_exec_stack"])
-        for one in alike:
-            terminal.line(plain(one["file"], "bold"))
-        for entry in change["removed"]:
-            terminal.field("remove", plain(f"{entry or '(an empty entry)'} from {change['kind']}", "red"))
-        for kept in change["kept"]:
-            terminal.field("keep", plain(f"{kept['entry']}, which {kept['needed_for']} depends on", "yellow"))
-        if change["removed"]:
-            terminal.field("leave", ":".join(change["remaining"]) or f"no {change['kind']}")
-        if change["cleared_exec_stack"]:
-            terminal.field("clear", "the executable stack flag")
-    if outcome["dry_run"]:
-        terminal.line(f"{plural(changed, 'file')} would change; nothing was written")
+    for shared, changes in groupby(report.extra["changes"], key=lambda change: list(actions(change))):
+        for change in changes:
+            terminal.line(plain(change["file"], "bold"))
+        for verb, rest in shared:
+            terminal.field(verb, plain(rest, _STYLES.get(verb, "")))
+    if report.extra["dry_run"]:
+        terminal.line(f"{files_changed(report)} would change; nothing was written")
         return
-    terminal.line(f"{plural(changed, 'file')} changed; the result is {outcome['output']}")
+    terminal.line(f"{files_changed(report)} changed; the result is {report.extra['output']}")
     terminal.line()
     text.render(report, terminal, verbose=verbose)

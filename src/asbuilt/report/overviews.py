@@ -7,6 +7,7 @@ from typing import Any, get_args
 from asbuilt.finding import Report
 from asbuilt.report import triage
 from asbuilt.report.build import duration, target_outcome
+from asbuilt.report.changes import actions, files_changed
 from asbuilt.report.overview import Overview, Status, Table, plain_overview, sentence, tally
 from asbuilt.text import listed, plural
 
@@ -133,13 +134,8 @@ def _excerpt(cause: Row | None) -> list[str]:
 
 
 def _fix(report: Report, view: Overview) -> Overview:
-    rows, changes = [], report.extra["changes"]
-    for one in changes:
-        rows += [(one["file"], f"remove {entry or '(an empty entry)'} from {one['kind']}") for entry in one["removed"]]
-        rows += [(one["file"], f"keep {kept['entry']}, which {kept['needed_for']} depends on") for kept in one["kept"]]
-        rows += [(one["file"], "clear the executable stack flag")] * one["cleared_exec_stack"]
-    table = Table("Changes", ("file", "change"), rows)
-    changed = plural(sum(bool(one["removed"] or one["cleared_exec_stack"]) for one in changes), "file")
+    rows = [(one["file"], " ".join(action)) for one in report.extra["changes"] for action in actions(one)]
+    table, changed = Table("Changes", ("file", "change"), rows), files_changed(report)
     if report.extra["dry_run"]:
         return Overview("unchecked", f"Dry run: {changed} would change; nothing was written or audited", (), [table])
     view = _audit(report, view)

@@ -2,14 +2,10 @@
 
 from asbuilt.finding import Report
 from asbuilt.report.terminal import Terminal, plain
-from asbuilt.report.text import render_finding, verdict
-from asbuilt.text import plural
+from asbuilt.report.text import render_findings
 
 
 def render(report: Report, terminal: Terminal, *, verbose: bool = False) -> None:
-    variants = plural(len(report.extra["variants"]), "variant")
-    terminal.line(plain(report.subjects[0].name, "bold"), plain(f"  ({variants})", "dim"))
-    terminal.line()
-    for finding in report.findings:
-        render_finding(finding, terminal, verbose=verbose)
-    terminal.line(verdict(report))
+    count = len(report.extra["variants"])
+    terminal.line(plain(report.subjects[0].name, "bold"), plain(f"  ({count:,} variants)" if count > 1 else "", "dim"))
+    render_findings(report, terminal, verbose=verbose)

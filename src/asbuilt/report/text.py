@@ -56,6 +56,14 @@ def render_subjects(report: Report, terminal: Terminal, *, verbose: bool = False
         terminal.line()
 
 
+def render_findings(report: Report, terminal: Terminal, *, verbose: bool = False) -> None:
+    """For a report on one thing, under a heading of the command's own."""
+    terminal.line()
+    for finding in report.findings:
+        render_finding(finding, terminal, verbose=verbose)
+    terminal.line(verdict(report))
+
+
 def _subject(subject: Subject, findings: Sequence[Finding], terminal: Terminal, verbose: bool) -> None:
     terminal.line(plain(subject.name, "bold"))
     source = plain(f"  ({subject.target_source})", "dim") if subject.target_source else ""

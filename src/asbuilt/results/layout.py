@@ -53,7 +53,7 @@ def places(paths: Sequence[Path], unnamed: str) -> tuple[list[Place], dict[str, 
     for path in paths:
         if not path.is_dir():
             if not path.exists():
-                raise InputError(path, "no such file or folder")
+                raise InputError(path, "no such file or directory")
             loose.append(_place(path, unnamed, [path.stem], is_named=True))
             continue
         entries = _entries(path)
