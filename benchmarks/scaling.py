@@ -28,7 +28,7 @@ CASES: dict[str, tuple[Maker, int]] = {
     "audit: members of a wheel": (inputs.many_members, 13_000),
     "audit: members of a .conda": (inputs.many_conda_members, 13_000),
     "audit: fatbin images": (inputs.many_images, 40_000),
-    "audit: libraries in a chain": (inputs.deep_graph, 200),
+    "audit: libraries in a chain": (inputs.deep_graph, 300),
     "audit: modules side by side": (inputs.wide_graph, 200),
     "explain: MB of log": (inputs.long_log, 50),
     "triage: cases, with a base": (inputs.many_cases, 100_000),
@@ -75,7 +75,7 @@ def growth(start_up: float, usual: float, large: float, least: float) -> float:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--runs", type=int, default=3, help="of the two smaller sizes")
+    parser.add_argument("--runs", type=int, default=2, help="of the two smaller sizes")
     parser.add_argument("--only", default="", help="run the cases whose name holds this")
     options = parser.parse_args()
     columns, missed = f"{'wall':>8}{'CPU':>8}{'memory':>9}", 0

@@ -110,7 +110,7 @@ def _gencode(source: Source, start: int, result: Scan) -> int:
 
 
 def _arch_list(source: Source, start: int, result: Scan) -> int:
-    if names := re.match(rb"sm_\d{2,3}[af]?( (sm|compute)_\d{2,3}[af]?)+(?=\0)", source.read(start + 1, 512)):
+    if names := re.match(rb"sm_[1-9]\d\d?[af]?( (sm|compute)_[1-9]\d\d?[af]?)+(?=\0)", source.read(start + 1, 512)):
         _record_arches(tuple(names[0].decode().split()), result)
     return start
 
@@ -122,7 +122,7 @@ def _record_arches(names: tuple[str, ...], result: Scan) -> None:
 def gencode_arches(flags: str) -> tuple[str, ...]:
     """The `sm_` and `compute_` names that nvcc's -gencode flags ask for."""
     codes = re.findall(r"code=(\[[^\]]*\]|\w+)", flags)
-    return tuple(dict.fromkeys(re.findall(r"(?:sm|compute)_\d{2,3}[af]?", " ".join(codes))))
+    return tuple(dict.fromkeys(re.findall(r"(?:sm|compute)_[1-9][0-9]{1,2}[af]?", " ".join(codes))))
 
 
 # Each returns the offset from which the search goes on.

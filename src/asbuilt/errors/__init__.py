@@ -20,6 +20,9 @@ class InputError(AsbuiltError):
 class LimitError(InputError):
     """An input is past one of the limits in `limits`. The code that knows the file's name adds it with `inside`."""
 
+    def __str__(self) -> str:
+        return super().__str__() if self.path else self.cause
+
     def inside(self, path: object) -> "LimitError":
         if self.path == str(path) or self.path.startswith(f"{path}: "):
             return self

@@ -51,9 +51,10 @@ TABLE_SIZE = Limit("table-size", 256 << 20, is_size=True)
 ENTRIES = Limit("entries", 2_000_000)
 IMAGES = Limit("images", 500_000)
 LOAD_COMMANDS = Limit("load-commands", 10_000)
+FAILURES = Limit("failures", 20_000)
 ALL = (
     *(MEMBERS, MEMBER_SIZE, RATIO, DEPTH, NAME_LENGTH, TEXT_SIZE, TOTAL_TEXT),
-    *(TABLE_SIZE, ENTRIES, IMAGES, LOAD_COMMANDS),
+    *(TABLE_SIZE, ENTRIES, IMAGES, LOAD_COMMANDS, FAILURES),
 )
 
 # A small library with a large array of zeros has any ratio, and harms nobody.

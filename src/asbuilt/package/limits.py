@@ -24,11 +24,11 @@ class Allowance:
         # A name this short is neither too long nor too deep.
         self._short_name = min(limits.NAME_LENGTH.value, limits.DEPTH.value)
 
-    def add_member(self, name: str, size: int, link: str = "") -> None:
+    def add_member(self, name: str, size: int, link: str, header_size: int) -> None:
         self._members.add()
         if size > self._largest_member or len(name) > self._short_name or len(link) > self._short_name:
             _check_member(name, size, link)
-        self.add_bytes(size)
+        self.add_bytes(header_size + size)
 
     def add_zip_members(self, entries: Sequence[ZipInfo]) -> None:
         self._members.add(len(entries))

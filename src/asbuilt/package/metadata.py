@@ -13,6 +13,7 @@ from asbuilt.errors import InputError, limits
 PIP, CONDA = "pip", "conda"
 _MARKER_SYSTEMS = {"win": "windows", "linux": "linux", "darwin": "macos"}
 _DEFAULT_PLACEHOLDER = "/opt/anaconda1anaconda2anaconda3"
+_UNSOUND_NUMBER = re.compile(r"[0-9]{100}|[^\D0-9]")
 # Two paths and a word. shlex takes quadratic time over a long one.
 _LONGEST_PREFIX_LINE = 3 * 4096
 
@@ -59,13 +60,23 @@ def wheel_metadata(metadata: str, wheel: str, source: object) -> Metadata:
     if "name" not in headers or "version" not in headers:
         raise InputError(source, "its METADATA file has no Name or no Version")
     tags = [tag.rpartition("-")[2] for tag in _headers(wheel).get("tag", [])]
-    return Metadata(
+    record = Metadata(
         PIP,
         headers["name"][0],
         headers["version"][0],
         platforms=tuple(dict.fromkeys(platform.lower() for tag in tags for platform in tag.split("."))),
         dependencies=tuple(filter(None, map(_requirement, headers.get("requires-dist", [])))),
     )
+    return _with_sound_numbers(record, source)
+
+
+def _with_sound_numbers(record: Metadata, source: object) -> Metadata:
+    """The versions in these fields are parsed later, in many places."""
+    specs = (dependency.spec for dependency in record.dependencies if dependency.name.startswith("__"))
+    for text in (record.name, record.version, record.build, *record.platforms, *specs):
+        if _UNSOUND_NUMBER.search(text):
+            raise InputError(source, f"its metadata has an impossible number in '{text[:60]}'")
+    return record
 
 
 def _headers(text: str) -> dict[str, list[str]]:
@@ -103,7 +114,7 @@ def conda_metadata(index: Mapping[str, Any], source: object, placeholders: Mappi
     if "name" not in index or "version" not in index or not isinstance(depends, list):
         raise InputError(source, "its conda index has no name, no version or no list of dependencies")
     specs = [re.match(r"(?:\S+::)?([\w.-]+)\s*(.*)", str(line)) for line in depends]
-    return Metadata(
+    record = Metadata(
         CONDA,
         str(index["name"]),
         str(index["version"]),
@@ -113,6 +124,7 @@ def conda_metadata(index: Mapping[str, Any], source: object, placeholders: Mappi
         placeholders=placeholders or {},
         is_noarch_python=index.get("noarch") == "python",
     )
+    return _with_sound_numbers(record, source)
 
 
 def conda_placeholders(texts: Mapping[str, str], source: object) -> dict[str, str]:

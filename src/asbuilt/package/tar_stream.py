@@ -5,6 +5,7 @@ tarfile takes longer over the 10,000 headers of a PyTorch package than zstd take
 
 import queue
 import threading
+import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from typing import NamedTuple
@@ -105,8 +106,7 @@ class TarStream:
                 continue
             entry = _entry(header, size, bytes(before), extended)
             if self._allowance:
-                self._allowance.add_bytes(len(entry.headers))
-                self._allowance.add_member(entry.name, entry.size, entry.link)
+                self._allowance.add_member(entry.name, entry.size, entry.link, len(entry.headers))
             end = self._position + entry.size + -entry.size % _BLOCK
             yield entry
             extended, before = {}, bytearray()
@@ -128,6 +128,10 @@ class TarStream:
             yield part
 
     def _take(self, size: int) -> bytes:
+        if size <= len(self._chunk):
+            part, self._chunk = self._chunk[:size], self._chunk[size:]
+            self._position += size
+            return part.tobytes()
         return b"".join(self.body(size))
 
 
@@ -170,4 +174,6 @@ def _number(field: bytes) -> int:
 
 
 def _has_valid_checksum(header: bytes) -> bool:
-    return _number(header[148:156]) == sum(header.translate(None, b"\0")) - sum(header[148:156]) + 8 * ord(" ")
+    # The low half of Adler-32 is the sum of up to 256 bytes, several times as fast as `sum`.
+    total = (zlib.adler32(header[:148] + header[156:256], 0) & 0xFFFF) + (zlib.adler32(header[256:], 0) & 0xFFFF)
+    return _number(header[148:156]) == total + 8 * ord(" ")

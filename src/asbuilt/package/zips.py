@@ -66,7 +66,7 @@ def read_zip(path: Path, entries: list[zipfile.ZipInfo], workers: Workers, *, fo
     allowance = Allowance(path.stat().st_size)
 
     def chosen() -> Iterator[str]:
-        for name in filter(contents.is_worth_reading, sorted(named, key=lambda name: -named[name].file_size)):
+        for name in sorted(filter(contents.is_worth_reading, named), key=lambda name: -named[name].file_size):
             workers.expect(named[name].compress_size)
             yield name
 

@@ -1,8 +1,9 @@
 """A console log, which may hold any number of pytest and unittest sessions among other output."""
 
+import re
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import pairwise
 from pathlib import Path
 
 from asbuilt.results import names
@@ -31,8 +32,9 @@ def read_console(path: Path, text: Iterator[str]) -> list[Session]:
         if gap := why_nothing_ran(session, str(path)):
             session.gaps.append(gap)
         _add_retry(merged.setdefault(session.setting, Session(setting=session.setting)), session)
-    for node_id in pytest.failed_consistently:
-        _confirm(next(reversed(merged.values()), None) or merged.setdefault("", Session()), node_id)
+    if pytest.failed_consistently:
+        last = next(reversed(merged.values()), None) or merged.setdefault("", Session())
+        _confirm(last, pytest.failed_consistently)
     return list(merged.values())
 
 
@@ -46,23 +48,22 @@ def why_nothing_ran(session: Session, file: str) -> Gap | None:
 
 def _excuse_resumed(sessions: list[Session]) -> None:
     """A session that stopped early lost nothing if the runner went on from there."""
-    for number, (session, later) in enumerate(pairwise(sessions)):
+    if not any(session.gaps for session in sessions[:-1]):
+        return
+    # By setting and file, the tests that are named from the session at hand onwards.
+    named: dict[tuple[str, str], set[tuple[str, str]]] = defaultdict(set)
+    later = None
+    for session in reversed(sessions):
+        files = {suite: (session.setting, names.module_of(suite)) for suite in session.tests.suites}
+        for suite, tests in session.tests.suites.items():
+            named[files[suite]].update((suite, name) for name in tests)
         failed = [key for key, _ in session.tests.troubled()] if session.gaps else []
-        if failed and (later.resumes or (later.tests.get(failed[-1]) and _ran_the_rest(sessions[number:]))):
-            session.gaps.clear()
-
-
-def _ran_the_rest(sessions: list[Session]) -> bool:
-    """Whether the sessions name as many tests as the first one collected, in the files that it reached."""
-    modules = set(map(names.module_of, sessions[0].tests.suites))
-    named = {
-        (suite, name)
-        for session in sessions
-        for suite, tests in session.tests.suites.items()
-        if names.module_of(suite) in modules and session.setting == sessions[0].setting
-        for name in tests
-    }
-    return sessions[0].collected is not None and len(named) >= sessions[0].collected
+        if failed and later:
+            reached = sum(len(named[file]) for file in set(files.values()))
+            ran_the_rest = session.collected is not None and reached >= session.collected
+            if later.resumes or (later.tests.get(failed[-1]) and ran_the_rest):
+                session.gaps.clear()
+        later = session
 
 
 def _add_retry(whole: Session, session: Session) -> None:
@@ -73,26 +74,39 @@ def _add_retry(whole: Session, session: Session) -> None:
     whole.tests.absorb(session.tests, as_retry=not is_script)
 
 
-def _confirm(session: Session, node_id: str) -> None:
+def _confirm(session: Session, node_ids: list[str]) -> None:
     """PyTorch's runner has the last word on a test. It names the file from one folder higher up."""
-    key = names.of_pytest(node_id)
-    found = matching(session.tests, key) or [key]
-    for known in found:
-        outcome = session.tests.get(known)
-        if outcome is None or not outcome.failures:
-            outcome = failure("", file=node_id.partition("::")[0])
-        session.tests.put(known, replace(outcome, state="failed", failures=max(outcome.failures, 2)))
+    index = SuiteIndex(session.tests)
+    for node_id in node_ids:
+        key = names.of_pytest(node_id)
+        for known in index.matching(key) or [key]:
+            outcome = session.tests.get(known)
+            if outcome is None or not outcome.failures:
+                outcome = failure("", file=node_id.partition("::")[0])
+            session.tests.put(known, replace(outcome, state="failed", failures=max(outcome.failures, 2)))
 
 
-def matching(tests: Tests, key: Key) -> list[Key]:
-    """The keys in `tests` for `key`, which may have more or fewer leading folders, a prefix, or a variant."""
-    if tests.get(key):
-        return [key]
-    return [
-        Key(suite, key.name)
-        for suite, known in tests.suites.items()
-        if key.name in known and (_ends_with(suite, key.suite) or _ends_with(key.suite, suite))
-    ]
+class SuiteIndex:
+    def __init__(self, tests: Tests) -> None:
+        self._tests = tests
+        self._by_ending: dict[str, list[str]] = defaultdict(list)
+        for suite in filter(None, tests.suites):
+            self._by_ending[_last_part(suite)].append(suite)
+
+    def matching(self, key: Key) -> list[Key]:
+        """The keys for `key`, which may have more or fewer leading folders, a prefix, or a variant."""
+        if self._tests.get(key):
+            return [key]
+        suites = ["", *self._by_ending[_last_part(key.suite)]] if key.suite else self._tests.suites
+        return [
+            Key(suite, key.name)
+            for suite in suites
+            if self._tests.get(Key(suite, key.name)) and (_ends_with(suite, key.suite) or _ends_with(key.suite, suite))
+        ]
+
+
+def _last_part(suite: str) -> str:
+    return re.split(r"[./]", suite)[-1]
 
 
 def _ends_with(longer: str, shorter: str) -> bool:

@@ -7,9 +7,9 @@ from dataclasses import dataclass, field, replace
 from itertools import chain, islice
 from pathlib import Path
 
-from asbuilt.errors import InputError
+from asbuilt.errors import InputError, limits
 from asbuilt.results import variants
-from asbuilt.results.console import matching, read_console, why_nothing_ran
+from asbuilt.results.console import SuiteIndex, read_console, why_nothing_ran
 from asbuilt.results.junit import OtherXml, is_xml, read_junit
 from asbuilt.results.layout import Place, places
 from asbuilt.results.model import UNNAMED_JOB, Gap, Job, Run, Session, Stop, Tests
@@ -50,8 +50,11 @@ def read_run(paths: Sequence[Path], unnamed: str = UNNAMED_JOB) -> Run:
         shards[place.job, place.shard].append(place)
     for (name, _), shard in shards.items():
         _read_shard(shard, run.jobs.setdefault(name, Job(name)), run)
+    by_job: dict[str, list[Place]] = defaultdict(list)
+    for place in found:
+        by_job[place.job].append(place)
     for job in run.jobs.values():
-        job.gaps += _missing_shards([place for place in found if place.job == job.name])
+        job.gaps += _missing_shards(by_job[job.name])
     # A stray file beside the folders of the jobs is no job.
     is_stray = unnamed in run.jobs and not run.jobs[unnamed].files and len(run.jobs) > 1
     if is_stray and not any(Path(path, unnamed).is_dir() for path in paths):
@@ -75,6 +78,11 @@ def _read_shard(shard: list[Place], job: Job, run: Run) -> None:
 
 
 def _read_file(place: Place, run: Run) -> _File | None:
+    with limits.reading(place.path):
+        return _read_by_kind(place, run)
+
+
+def _read_by_kind(place: Place, run: Run) -> _File | None:
     path, text = place.path, pieces(place.path)
     head = next(text, "")
     text = chain([head], text)
@@ -191,8 +199,9 @@ def _fill_in(reported: Tests, logged: Tests) -> None:
     """Add what only the log knows: reruns, a crash that left no XML, a session that wrote none."""
     had_failures = next(reported.troubled(), None) is not None
     classes = {suite.rpartition(".")[2] for suite in reported.suites}
+    index = SuiteIndex(reported)
     for key, theirs in list(logged.troubled()):
-        found = [(known, reported.get(known) or theirs) for known in matching(reported, key)]
+        found = [(known, reported.get(known) or theirs) for known in index.matching(key)]
         for known, ours in [pair for pair in found if pair[1].failures] or found or [(key, theirs)]:
             joined = ours if ours.failed or ours.failures >= theirs.failures else ours.beside(theirs)
             reported.put(known, replace(joined, failures=max(ours.failures, theirs.failures)))

@@ -41,8 +41,7 @@ def read_junit(path: Path, text: Iterator[str]) -> list[Session]:
     parser = XMLParser(target=builder, encoding="utf-8")
     gap = None
     try:
-        with limits.reading(path):
-            _feed(chain([body], text), parser, reader, holder)
+        _feed(chain([body], text), parser, reader, holder)
         gap = _finish(parser, path)
     except ParseError as error:
         gap = Gap(f"the XML is damaged ({error}), so the rest cannot be read", str(path), error.position[0])

@@ -4,8 +4,10 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import NamedTuple
 
+from asbuilt.errors import limits
 from asbuilt.results.messages import signature
 
 STATES = ("passed", "failed", "skipped", "xfailed", "flaky")
@@ -53,6 +55,7 @@ class Outcome:
     def beside(self, other: "Outcome") -> "Outcome":
         """Join two reports of which neither is a retry of the other: the worse one stands."""
         if self.failed and other.failed:
+            limits.FAILURES.check(len(self.messages) + len(other.messages), "one test has more than {} failures")
             return replace(
                 self,
                 messages=self.messages + other.messages,
@@ -207,4 +210,9 @@ class Run:
         """This run's job for `job` of another `run`. A lone job with no name stands for any lone job."""
         if len(self.jobs) == len(run.jobs) == 1 and UNNAMED_JOB in (*self.jobs, job.name):
             return next(iter(self.jobs.values()))
-        return next((ours for name, ours in self.jobs.items() if name.casefold() == job.name.casefold()), None)
+        return self._by_folded_name.get(job.name.casefold())
+
+    @cached_property
+    def _by_folded_name(self) -> dict[str, Job]:
+        """Runs are compared only once they are read whole."""
+        return {name.casefold(): job for name, job in reversed(self.jobs.items())}

@@ -71,6 +71,8 @@ class PytestLog:
         self._down: set[str] = set()
         # The test whose status was found amid its output, so that a later one may correct it.
         self._unsure: str | None = None
+        # What the progress part counted, kept until it goes on.
+        self._seen: Counter[str] | None = None
 
     @property
     def is_active(self) -> bool:
@@ -102,7 +104,7 @@ class PytestLog:
         self._end_section()
         self._now = Transcript(number)
         self.transcripts.append(self._now)
-        self._part, self._unsure = "progress", None
+        self._part, self._unsure, self._seen = "progress", None, None
         self._is_captured = self._is_doubted = False
 
     def _follows_a_death(self, line: str) -> bool:
@@ -156,7 +158,10 @@ class PytestLog:
             return now.running is not None and not now.has_workers
         if not self._is_captured and not self._is_doubted:
             return False
-        seen = now.letter_counts() + Counter(word.lower() for words in now.statuses.values() for word in words)
+        if self._seen is None:
+            statuses = Counter(word.lower() for words in now.statuses.values() for word in words)
+            self._seen = now.letter_counts() + statuses
+        seen = self._seen
         return closing["passed"] != seen["passed"] or any(closing[word] < seen[word] for word in ("failed", "error"))
 
     def _within(self, line: str, rule: re.Match[str] | None) -> None:
@@ -228,7 +233,7 @@ class PytestLog:
         self._traceback = None
 
     def _progress(self, line: str) -> None:
-        now = self._now
+        now, self._seen = self._now, None
         if line[0] == "[" and (worker := shapes.WORKER_STATUS.match(line)):
             test, now.has_workers = shapes.worker_test(worker["rest"]), True
             self._status(test, worker["word"])
@@ -291,7 +296,7 @@ class PytestLog:
         self._unsure = test
 
     def _status(self, test: str, word: str) -> None:
-        now = self._now
+        now, self._seen = self._now, None
         now.statuses.setdefault(test, []).append(sys.intern(word))
         now.running = now.death = now.death_frame = now.closing = None
 

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection, Mapping
+from functools import lru_cache
 from itertools import combinations
 
 from asbuilt.errors import AsbuiltError
@@ -22,6 +23,7 @@ def traits(name: str, targets: Mapping[str, str] | None = None) -> list[str]:
     return list(dict.fromkeys(trait for _, trait in sorted(found)))
 
 
+@lru_cache(maxsize=4096)
 def _parse(text: str) -> Target | None:
     # `host` would describe the machine that triages, not the one that ran the tests.
     if "host" in text.lower() or not re.search("[a-zA-Z]", text):
