@@ -107,6 +107,14 @@ def test_a_library_added_to_a_folder_that_was_empty(tmp_path):
     assert errors(cached(tmp_path / "p")) == ["corrupt"]
 
 
+def test_a_dangling_link_that_comes_to_lead_to_a_folder(tmp_path):
+    cc(tmp_path / "p/liba.so")
+    symlink(tmp_path / "p/notes.txt", tmp_path / "later")
+    before = cached(tmp_path / "p")
+    (tmp_path / "later").mkdir()
+    assert before != cached(tmp_path / "p") == asbuilt.audit(tmp_path / "p")
+
+
 @pytest.mark.parametrize("others", [0, 4])
 def test_what_it_loads_from_elsewhere_comes_changes_and_goes(tmp_path, others, readings):
     needs = [cc(tmp_path / "v1/libdep.so", defining("f"))]

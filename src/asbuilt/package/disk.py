@@ -68,7 +68,10 @@ def what_is_read_of(root: Path) -> Iterator[str]:
         yield from (os.path.join(folder, name) for name in subfolders)
         relative = Path(folder).relative_to(root).as_posix()
         prefix = "" if relative == "." else relative + "/"
-        yield from (os.path.join(folder, name) for name in files if contents.is_worth_reading(prefix + name))
+        for name in files:
+            # Whatever its name, a link may come to lead to a folder.
+            if contents.is_worth_reading(prefix + name) or os.path.islink(os.path.join(folder, name)):
+                yield os.path.join(folder, name)
     yield os.fspath(root)
 
 

@@ -107,7 +107,7 @@ def _distribution_names(files: tuple[str, ...]) -> list[str]:
 
 
 def _read_text(path: Path) -> str:
-    return text.decode(path.read_bytes()) if path.exists() else ""
+    return text.decode(path.read_bytes()) if path.is_file() else ""
 
 
 def _conda_distribution(path: Path) -> Distribution:
