@@ -132,7 +132,8 @@ def test_without_module_files_a_library_of_another_install_is_unchecked(tree, tm
 
 
 def test_one_install_with_its_module(tree):
-    assert not asbuilt.audit(tree / "software/app/1.0").ok
+    alone = asbuilt.audit(tree / "software/app/1.0")
+    assert (alone.ok, alone.subjects[0].name) == (False, "app/1.0")
     assert asbuilt.audit(tree / "software/app/1.0", modules=tree / "modules").ok
 
 

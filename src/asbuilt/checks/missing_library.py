@@ -116,7 +116,8 @@ def _remedy(case: Case, gap: _Gap) -> str:
         )
     if case.site.system:
         toolkit = ", of the same CUDA or ROCm release," if vendor_of(name) else ""
-        return f"Install the package{toolkit} that provides it, or load the module that puts it on LD_LIBRARY_PATH."
+        by_module = "If a module puts it on LD_LIBRARY_PATH, load that first, or pass --modules."
+        return f"Install the package{toolkit} that provides it. {by_module}"
     return "Bundle it, or declare the package that provides it as a dependency and pass that with --with."
 
 

@@ -18,11 +18,7 @@ from asbuilt.cli import guard_options, options, output
 @click.option("-j", "--jobs", type=click.IntRange(1), metavar="N", help="Use so many cores, in place of all.")
 @click.option("--scheduler", metavar="ADDRESS", help="Work on this Dask cluster. Also takes a scheduler file.")
 @click.option("--no-cache", is_flag=True, help="Read every file afresh, and keep nothing.")
-@options.config
-@options.output_format
-@options.report
-@options.strict
-@options.verbose
+@options.reporting
 def command(
     paths: tuple[str, ...],
     target: str | None,

@@ -1,5 +1,6 @@
 """A package: its files, its records, and the form in which it came."""
 
+import re
 from dataclasses import dataclass
 from enum import Enum
 from functools import cached_property
@@ -32,7 +33,12 @@ class Package:
 
     @property
     def label(self) -> str:
-        return f"{self.metadata.name}-{self.metadata.version}" if self.metadata else self.source.absolute().name
+        if self.metadata:
+            return f"{self.metadata.name}-{self.metadata.version}"
+        path = self.source.absolute()
+        # In a module tree, a prefix is named for its version alone.
+        is_version = self.form is Form.FOLDER and re.match(r"\d+\.\d", path.name)
+        return f"{path.parent.name}/{path.name}" if is_version else path.name
 
     @property
     def key(self) -> str:
