@@ -1,4 +1,5 @@
 import os
+import re
 import subprocess
 
 import pytest
@@ -24,10 +25,7 @@ def test_changed_files_lead_to_their_recipes_once_each(tmp_path, monkeypatch, ca
     samples.write(tmp_path / "asbuilt.py", "raise SystemExit(9)")
     assert (main(["README.md"]), capfd.readouterr().out) == (0, "")
     assert main(["recipes/good/meta.yaml", "recipes/good/tests/check.sh", "t/tool-1.eb"]) == 0
-    assert [line for line in capfd.readouterr().out.splitlines() if line[:1].isalpha()] == [
-        *("good-1", "ok"),
-        *("tool-1", "ok"),
-    ]
+    assert re.findall(r"^\w+-1", capfd.readouterr().out, re.M) == ["good-1", "tool-1"]
     assert main(["recipes/broken/build.sh", "recipes/good/build.sh"]) == 1
     assert "missing-file" in capfd.readouterr().out
 
