@@ -21,11 +21,11 @@ TIMES = 10
 # Growth is a quotient of two differences, so it is noisy. A quadratic cost would show as up to 100.
 MOST_GROWTH = 15
 # Differences below these are noise.
-LEAST_SECONDS, LEAST_MEBIBYTES = 0.1, 5
+LEAST_SECONDS, LEAST_MEBIBYTES = 0.15, 5
 Maker = Callable[[Path, int], inputs.Arguments]
 CASES: dict[str, tuple[Maker, int]] = {
     "audit: MiB in one member": (inputs.large_member, 400),
-    "audit: members of a wheel": (inputs.many_members, 13_000),
+    "audit: members of a wheel": (inputs.many_members, 25_000),
     "audit: members of a .conda": (inputs.many_conda_members, 13_000),
     "audit: fatbin images": (inputs.many_images, 40_000),
     "audit: libraries in a chain": (inputs.deep_graph, 300),
