@@ -75,7 +75,7 @@ def growth(start_up: float, usual: float, large: float, least: float) -> float:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--runs", type=int, default=2, help="of the two smaller sizes")
+    parser.add_argument("--runs", type=int, default=2, help="of each size; the largest gets one unless that is slow")
     parser.add_argument("--only", default="", help="run the cases whose name holds this")
     options = parser.parse_args()
     columns, missed = f"{'wall':>8}{'CPU':>8}{'memory':>9}", 0
@@ -83,7 +83,9 @@ def main() -> int:
     print(f"{'case':<28}{'usual':>8}{columns}  {columns}{'wall':>9}{'CPU':>7}{'memory':>7}")
     for case, (make, size) in CASES.items():
         if options.only in case:
-            costs = [cost_of(make, n, runs) for n, runs in ((1, options.runs), (size, options.runs), (size * TIMES, 1))]
+            costs = [cost_of(make, n, options.runs) for n in (1, size)] + [cost_of(make, size * TIMES, 1)]
+            if growth(*(cost.cpu for cost in costs), LEAST_SECONDS) > MOST_GROWTH:
+                costs[2] = cost_of(make, size * TIMES, options.runs)
             wall, cpu = (growth(*(getattr(cost, kind) for cost in costs), LEAST_SECONDS) for kind in ("wall", "cpu"))
             memory = growth(*(cost.mebibytes for cost in costs), LEAST_MEBIBYTES)
             # Wall time is shown but not judged: on a shared machine it follows the other work.
