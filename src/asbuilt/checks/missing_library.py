@@ -83,7 +83,7 @@ def _missing(case: Case, severity: Severity, alike: list[_Gap], supplier: Suppli
     searched = [f"{number}. {line}" for number, line in enumerate(_places(case, miss), 1)]
     if not case.loading.suppliers.sees_system(gap.requester):
         searched.append(f"{len(searched) + 1}. the libraries that every {gap.requester.binary.os} system has")
-    chain = " -> ".join(loaded.file.name for loaded in reversed(gap.requester.chain))
+    chain = " -> ".join(loaded.file.name for loaded in reversed([*gap.requester.chain]))
     details = (f"{chain} needs {miss.name}; searched, in order:", *searched)
     files = [file for other in alike for file in other.files]
     return RULE.finding(severity, message, files, wanted=" ".join(names), remedy=_remedy(case, gap), details=details)

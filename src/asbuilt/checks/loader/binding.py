@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import chain
 
 from asbuilt.binary import Import, Kind
 from asbuilt.checks.loader import knowledge
@@ -23,18 +24,27 @@ class Unbound:
     family: Family | None = None
 
 
+class Scope:
+    """Every binary whose symbols those of one process can see, in the order of lookup."""
+
+    def __init__(self, members: list[Loaded]) -> None:
+        self.members = members
+        self.files = frozenset(member.file for member in members)
+        absent = {miss.name for member in members for miss in member.misses}
+        self.absent_families = list(dict.fromkeys(map(family_of, absent)))
+        self.is_hosted = members[0].binary.kind is Kind.LIBRARY
+        self.has_libc = any(member.binary.linkage.soname == "libc.so.6" for member in members)
+        self.on_musl = any("musl" in name for name in absent)
+
+
 class Binder:
     def __init__(self) -> None:
         # By binary, the files that served it last time and the imports that they left.
         self._memory: dict[File, tuple[frozenset[File], list[Import]]] = {}
 
-    def unbound(self, loaded: Loaded, scope: list[Loaded], *, in_interpreter: bool) -> list[Unbound]:
-        """`scope` is every binary whose symbols it can see. What an absent library may define is left out."""
-        absent = [miss for member in scope for miss in member.misses]
+    def unbound(self, loaded: Loaded, scope: Scope, *, in_interpreter: bool) -> list[Unbound]:
+        """What an absent library may define is left out."""
         left = self._left_over(loaded, scope)
-        is_hosted = scope[0].binary.kind is Kind.LIBRARY
-        has_libc = any(member.binary.linkage.soname == "libc.so.6" for member in scope)
-        on_musl = any("musl" in miss.name for miss in absent)
         result = list(_missing_versions(loaded))
         for symbol in left:
             provider = loaded.needs.get(symbol.library or "")
@@ -42,20 +52,20 @@ class Binder:
                 result.append(Unbound(symbol, provider, family_of(provider.file.name)))
             elif provider is None:
                 family = family_exporting(symbol.name)
-                if is_hosted and family and family.name == "python":
+                if scope.is_hosted and family and family.name == "python":
                     continue
                 # The interpreter has loaded the C and maths libraries, whether or not a module links them.
-                if (in_interpreter or not has_libc) and symbol.name in knowledge.glibc_symbols():
+                if (in_interpreter or not scope.has_libc) and symbol.name in knowledge.glibc_symbols():
                     continue
-                if on_musl and symbol.name.startswith(_ONLY_IN_MUSL):
+                if scope.on_musl and symbol.name.startswith(_ONLY_IN_MUSL):
                     continue
-                if unbound := _attributed(symbol, family, loaded, scope, absent):
+                if unbound := _attributed(symbol, family, loaded, scope):
                     result.append(unbound)
         return result
 
-    def _left_over(self, loaded: Loaded, scope: list[Loaded]) -> list[Import]:
+    def _left_over(self, loaded: Loaded, scope: Scope) -> list[Import]:
         served_by, left = self._memory.get(loaded.file, (None, []))
-        if served_by is None or not served_by <= {member.file for member in scope}:
+        if served_by is None or not served_by <= scope.files:
             served_by, left = (
                 frozenset(),
                 [symbol for symbol in loaded.binary.linkage.symbols.imports if not symbol.weak],
@@ -63,9 +73,11 @@ class Binder:
         # Indexing a library's exports is the costly part, so it is put off for symbols that belong to absent ones.
         pending = [symbol for symbol in left if not isinstance(loaded.needs.get(symbol.library or ""), Miss)]
         put_off = [symbol for symbol in left if isinstance(loaded.needs.get(symbol.library or ""), Miss)]
-        direct = [need for need in loaded.needs.values() if isinstance(need, Loaded)]
-        for member in dict.fromkeys((*direct, *scope)):
-            if pending and member is not loaded:
+        direct = dict.fromkeys(need for need in loaded.needs.values() if isinstance(need, Loaded))
+        for member in chain(direct, (member for member in scope.members if member not in direct)):
+            if not pending:
+                break
+            if member is not loaded:
                 still = member.binary.linkage.symbols.without_defined(pending)
                 served_by |= {member.file} if len(still) < len(pending) else set()
                 pending = still
@@ -83,13 +95,11 @@ def _missing_versions(loaded: Loaded) -> Iterable[Unbound]:
                     yield Unbound(Import("", version, library), provider, family_of(provider.file.name))
 
 
-def _attributed(
-    symbol: Import, family: Family | None, loaded: Loaded, scope: list[Loaded], absent: list[Miss]
-) -> Unbound | None:
-    absent_families = [family_of(miss.name) for miss in absent]
+def _attributed(symbol: Import, family: Family | None, loaded: Loaded, scope: Scope) -> Unbound | None:
+    absent_families = scope.absent_families
     if any(other and other.exports(symbol.name) for other in absent_families):
         return None
-    kin = [member for member in scope if family and member is not loaded and family_of(member.file.name) is family]
+    kin = [m for m in scope.members if m is not loaded and family_of(m.file.name) is family] if family else []
     # What libstdc++ defined at link time has a version. The rest of `std` is templates, made for somebody's types.
     if kin and family and family.name == "c++" and kin[0].binary.linkage.soname in loaded.binary.linkage.version_needs:
         kin, family = [], None

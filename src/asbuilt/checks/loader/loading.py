@@ -8,7 +8,7 @@ from functools import cached_property
 
 from asbuilt.binary import Binary, Kind
 from asbuilt.checks.loader import knowledge
-from asbuilt.checks.loader.binding import Binder, Unbound
+from asbuilt.checks.loader.binding import Binder, Scope, Unbound
 from asbuilt.checks.loader.neighbours import Neighbours
 from asbuilt.checks.loader.process import Loaded, Miss, load
 from asbuilt.checks.loader.search import SEARCHES
@@ -134,7 +134,7 @@ class Loading:
             return
         is_library = root.kind is Kind.LIBRARY
         has_host = root.is_python_module or self.package.metadata is not None or self.package.has_programs
-        scope = trial.process + (self._global_scope if is_library else [])
+        scope = Scope(trial.process + (self._global_scope if is_library else []))
         for loaded in trial.process:
             # The system's own C library is taken to be whole.
             if self.answers_for(loaded) and (loaded.file.owner or family_name(loaded.file.name) != "glibc"):

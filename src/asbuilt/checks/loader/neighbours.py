@@ -44,7 +44,7 @@ class Neighbours:
         return self.loads_by_hand and library.partition(".")[0] in self._python
 
     def loaded_before(self, name: str, requester: Loaded) -> Iterator[Place]:
-        if name in self.from_torch and requester.chain[-1].binary.kind is Kind.LIBRARY:
+        if name in self.from_torch and requester.first.binary.kind is Kind.LIBRARY:
             yield Place(self.from_torch[name], "loaded by `import torch`")
 
     def within_reach(self, name: str, requester: Loaded) -> Iterator[Place]:
@@ -54,9 +54,7 @@ class Neighbours:
                 yield Place(path, "given with --with")
             elif requester.binary.os == "windows" and self._is_on_dll_path(path, owner, requester):
                 yield Place(path, "added to the DLL search path")
-            elif requester.chain[-1].binary.kind is Kind.LIBRARY and (
-                reason := self._loader_of(path, owner, requester)
-            ):
+            elif requester.first.binary.kind is Kind.LIBRARY and (reason := self._loader_of(path, owner, requester)):
                 yield Place(path, reason)
 
     def _is_on_dll_path(self, path: str, owner: Owner, requester: Loaded) -> bool:

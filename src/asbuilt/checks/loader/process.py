@@ -1,7 +1,7 @@
 """Load one binary and all that it needs, breadth first, as the loader does."""
 
 import posixpath
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
 
@@ -32,13 +32,17 @@ class Loaded:
     reason: str = ""
     needs: "dict[str, Loaded | Miss]" = field(default_factory=dict)
 
+    def __post_init__(self) -> None:
+        # The binary that the process started with.
+        self.first: Loaded = self.parent.first if self.parent else self
+
     @property
-    def chain(self) -> "list[Loaded]":
+    def chain(self) -> "Iterator[Loaded]":
         """Itself, the binary that brought it in, and so on up to the first."""
-        chain, current = [self], self
-        while current.parent:
-            chain.append(current := current.parent)
-        return chain
+        current: Loaded | None = self
+        while current:
+            yield current
+            current = current.parent
 
     @property
     def misses(self) -> list[Miss]:
@@ -82,7 +86,7 @@ def _is_relative_to_requester(name: str) -> bool:
 
 def _find(name: str, requester: Loaded, site: Site, search: Search) -> Loaded | Miss:
     searched: dict[str, Place] = {}
-    wanted = requester.chain[-1].binary
+    wanted = requester.first.binary
     for place in search.places(name, requester):
         file = None if place.rejected else site.open(place.path)
         if file is None:

@@ -16,7 +16,7 @@ _RELATIVE = "depends on the working directory"
 def expand(entry: str, holder: Loaded, site: Site) -> list[str]:
     """The absolute paths that an RPATH entry, or a library's name, may stand for. None for a relative one."""
     origin, arch = posixpath.dirname(holder.path), holder.binary.arches[0]
-    first = holder.chain[-1]
+    first = holder.first
     program_folder = posixpath.dirname(first.path) if first.binary.kind is Kind.PROGRAM else f"{site.prefix}/bin"
     if is_absolute(entry):
         entry = _installed_path(entry, holder, site)
@@ -50,7 +50,7 @@ class _Search:
         raise NotImplementedError
 
     def _at(self, entry: str, holder: Loaded, tail: str, reason: str) -> Iterator[Place]:
-        key = entry, holder.path, holder.chain[-1].path if entry.startswith("@exec") else ""
+        key = entry, holder.path, holder.first.path if entry.startswith("@exec") else ""
         if key not in self._expanded:
             self._expanded[key] = expand(entry, holder, self.site)
         if not self._expanded[key]:
@@ -59,7 +59,7 @@ class _Search:
             yield Place(folder + tail, reason)
 
     def _conda_lib(self, requester: Loaded, tail: str) -> Iterator[Place]:
-        if self.site.is_conda and requester.chain[-1].binary.kind is Kind.LIBRARY:
+        if self.site.is_conda and requester.first.binary.kind is Kind.LIBRARY:
             yield Place(f"{self.site.prefix}/lib{tail}", "RPATH of conda's python")
 
 
@@ -105,7 +105,7 @@ class MachoSearch(_Search):
 
 class PeSearch(_Search):
     def _by_the_loader(self, name: str, requester: Loaded) -> Iterator[Place]:
-        folders = {posixpath.dirname(requester.chain[-1].path): f"folder of {requester.chain[-1].file.name}"}
+        folders = {posixpath.dirname(requester.first.path): f"folder of {requester.first.file.name}"}
         folders.setdefault(posixpath.dirname(requester.path), f"folder of {requester.file.name}")
         for folder in ("", "/Library/bin", "/Library/mingw-w64/bin", "/bin") if self.site.is_conda else ():
             folders.setdefault(self.site.prefix + folder, "conda's PATH")

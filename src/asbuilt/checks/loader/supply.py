@@ -89,7 +89,7 @@ class Suppliers:
         """By Python code that opens libraries in its folder, or by a program of the package, as Java's are."""
         if self._neighbours.loads_by_hand and self._site.open(f"{posixpath.dirname(requester.path)}/{miss.name}"):
             return True
-        root = requester.chain[-1].binary
+        root = requester.first.binary
         is_plain_library = root.kind is Kind.LIBRARY and not root.is_python_module
         return is_plain_library and self._package.metadata is None and self._package.has_programs
 
