@@ -72,7 +72,7 @@ for meta, _, _ in render(sys.argv[1], variant_config_files=[sys.argv[2]], finali
 @pytest.mark.parametrize("job", ["linux_aarch64_cuda13", "win_64_cuda12"])
 def test_conda_build_renders_the_same(feedstock, tmp_path, job):
     root = feedstock({"meta.yaml": RECIPE})
-    python = Path(shutil.which("conda-build")).with_name("python")
+    python = Path(shutil.which("conda-build")).resolve().with_name("python")
     arguments = [root / "recipe", root / ".ci_support" / f"{job}.yaml", tmp_path / "work"]
     printed = subprocess.run([python, "-c", CONDA_BUILD, *arguments], text=True, capture_output=True, check=True)
     assert tuple(json.loads(printed.stdout.splitlines()[-1])) == rendered(root)[job]
