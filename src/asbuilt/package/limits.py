@@ -5,11 +5,10 @@ No reader takes more bytes from a member than were declared, so a header that li
 
 import sys
 from collections.abc import Sequence
-from zipfile import ZipInfo
 
 from asbuilt.errors import LimitError, limits
+from asbuilt.package.zip_directory import TOO_MANY_MEMBERS, ZipEntry
 
-TOO_MANY_MEMBERS = "it has more than {} members"
 _SHOWN = 80
 
 
@@ -30,7 +29,7 @@ class Allowance:
             _check_member(name, size, link)
         self.add_bytes(header_size + size)
 
-    def add_zip_members(self, entries: Sequence[ZipInfo]) -> None:
+    def add_zip_members(self, entries: Sequence[ZipEntry]) -> None:
         self._members.add(len(entries))
         for entry in entries:
             if entry.file_size > self._largest_member or len(entry.filename) > self._short_name:

@@ -1,6 +1,5 @@
 """Tar archives, and the two of them inside a .conda file."""
 
-import zipfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -14,6 +13,7 @@ from asbuilt.package.contents import Contents, Member
 from asbuilt.package.limits import Allowance
 from asbuilt.package.tar_stream import HARD_LINK, SYMLINK, BrokenTar, TarStream, read_ahead
 from asbuilt.package.workers import Workers
+from asbuilt.package.zip_directory import ZipEntry
 from asbuilt.package.zips import list_zip, member_chunks
 
 
@@ -32,12 +32,12 @@ def _file_chunks(path: Path) -> Iterator[bytes]:
         yield from iter(partial(file.read, 2 * CHUNK_SIZE), b"")
 
 
-def conda_parts(entries: list[zipfile.ZipInfo]) -> list[zipfile.ZipInfo]:
+def conda_parts(entries: list[ZipEntry]) -> list[ZipEntry]:
     return [e for e in entries if e.filename.startswith(("info-", "pkg-")) and e.filename.endswith(".tar.zst")]
 
 
-def read_conda(path: Path, parts: list[zipfile.ZipInfo], workers: Workers) -> Contents:
-    def chunks(part: zipfile.ZipInfo) -> Iterator[bytes]:
+def read_conda(path: Path, parts: list[ZipEntry], workers: Workers) -> Contents:
+    def chunks(part: ZipEntry) -> Iterator[bytes]:
         workers.expect(part.compress_size)
         return member_chunks(path, part, workers)
 

@@ -14,23 +14,14 @@ from asbuilt.errors import InputError, limits
 from asbuilt.package import contents
 from asbuilt.package.compression import DECOMPRESSION_ERRORS, ChunkFile, decompressed, deflate, inflate, zip_lzma
 from asbuilt.package.contents import Contents, Member
-from asbuilt.package.limits import TOO_MANY_MEMBERS, Allowance
+from asbuilt.package.limits import Allowance
 from asbuilt.package.workers import Workers
+from asbuilt.package.zip_directory import ZipEntry, read_directory
 
 _LOCAL_HEADER = struct.Struct("<4s22xHH")
 _ENCRYPTED = 1
 _LONGEST_LINK = 4096
-_DIRECTORY_ENTRY = b"PK\x01\x02"
 _STREAMS = {zipfile.ZIP_BZIP2: "bzip2", 93: "zstd"}
-
-
-class _Counting(io.BufferedReader):
-    """zipfile reads the table of contents in one piece, and then makes an object for each entry, however many."""
-
-    def read(self, size: int | None = -1) -> bytes:
-        data = super().read(size)
-        limits.MEMBERS.check(data.count(_DIRECTORY_ENTRY), TOO_MANY_MEMBERS)
-        return data
 
 
 def is_zip(path: Path) -> bool:
@@ -38,16 +29,15 @@ def is_zip(path: Path) -> bool:
         return file.read(2) == b"PK"
 
 
-def is_file(entry: zipfile.ZipInfo) -> bool:
+def is_file(entry: ZipEntry) -> bool:
     return entry.filename[-1:] not in "/\\"
 
 
-def list_zip(path: Path) -> list[zipfile.ZipInfo]:
+def list_zip(path: Path) -> list[ZipEntry]:
     """The files of an archive that is within the limits."""
     with limits.reading(path):
         try:
-            with _Counting(io.FileIO(path)) as file, zipfile.ZipFile(file) as archive:
-                entries, size = archive.infolist(), file.seek(0, io.SEEK_END)
+            entries, size = read_directory(path), path.stat().st_size
         except (zipfile.BadZipFile, NotImplementedError, ValueError, OverflowError, OSError, struct.error) as error:
             cause = "the zip archive is cut off or damaged: it has no readable table of contents"
             raise InputError(path, cause) from error
@@ -60,13 +50,14 @@ def list_zip(path: Path) -> list[zipfile.ZipInfo]:
     return entries
 
 
-def read_zip(path: Path, entries: list[zipfile.ZipInfo], workers: Workers, *, follows_links: bool) -> Contents:
+def read_zip(path: Path, entries: list[ZipEntry], workers: Workers, *, follows_links: bool) -> Contents:
     """`follows_links` is off for wheels, because pip installs a symbolic link as a text file."""
     named = {contents.member_path(entry.filename): entry for entry in entries}
     allowance = Allowance(path.stat().st_size)
 
     def chosen() -> Iterator[str]:
-        for name in sorted(filter(contents.is_worth_reading, named), key=lambda name: -named[name].file_size):
+        # The largest are being inflated while the rest are still being chosen.
+        for name in filter(contents.is_worth_reading, sorted(named, key=lambda name: -named[name].file_size)):
             workers.expect(named[name].compress_size)
             yield name
 
@@ -86,7 +77,7 @@ def read_zip(path: Path, entries: list[zipfile.ZipInfo], workers: Workers, *, fo
         return contents.collect(workers.map_files(read, chosen()), named)
 
 
-def _read_entry(path: Path, entry: zipfile.ZipInfo, name: str, workers: Workers) -> Member:
+def _read_entry(path: Path, entry: ZipEntry, name: str, workers: Workers) -> Member:
     chunks = member_chunks(path, entry, workers)
     try:
         member = contents.read_member(name, StreamSource(chunks, entry.file_size))
@@ -99,7 +90,7 @@ def _read_entry(path: Path, entry: zipfile.ZipInfo, name: str, workers: Workers)
     return member
 
 
-def member_chunks(path: Path, entry: zipfile.ZipInfo, workers: Workers | None = None) -> Iterator[bytes]:
+def member_chunks(path: Path, entry: ZipEntry, workers: Workers | None = None) -> Iterator[bytes]:
     """Yield one member's bytes.
 
     zipfile would do it with zlib, through one file handle for all threads, and with no bound on bzip2's output.
@@ -117,7 +108,7 @@ def member_chunks(path: Path, entry: zipfile.ZipInfo, workers: Workers | None = 
         raise Damaged("its checksum or size differs from the one in the archive")
 
 
-def _unpacked(path: Path, entry: zipfile.ZipInfo, workers: Workers | None) -> Iterator[bytes]:
+def _unpacked(path: Path, entry: ZipEntry, workers: Workers | None) -> Iterator[bytes]:
     packed, method = _packed(path, entry, workers), entry.compress_type
     if method == zipfile.ZIP_STORED:
         return packed
@@ -130,7 +121,7 @@ def _unpacked(path: Path, entry: zipfile.ZipInfo, workers: Workers | None) -> It
     return iter(partial(decompressed(ChunkFile(packed), _STREAMS[method]).read, CHUNK_SIZE), b"")
 
 
-def _packed(path: Path, entry: zipfile.ZipInfo, workers: Workers | None) -> Iterator[bytes]:
+def _packed(path: Path, entry: ZipEntry, workers: Workers | None) -> Iterator[bytes]:
     block_size = CHUNK_SIZE * 2 if entry.compress_type == zipfile.ZIP_STORED else CHUNK_SIZE // 4
     with path.open("rb", buffering=0) as file:
         for block in stored_bytes(file, entry, block_size):
@@ -139,7 +130,7 @@ def _packed(path: Path, entry: zipfile.ZipInfo, workers: Workers | None) -> Iter
             yield block
 
 
-def stored_bytes(file: IO[bytes], entry: zipfile.ZipInfo, block_size: int) -> Iterator[bytes]:
+def stored_bytes(file: IO[bytes], entry: ZipEntry, block_size: int) -> Iterator[bytes]:
     """A member as it lies in the archive, still compressed."""
     try:
         file.seek(entry.header_offset)

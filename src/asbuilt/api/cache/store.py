@@ -112,5 +112,6 @@ def own_code() -> str:
     for folder, subfolders, files in os.walk(root):
         subfolders[:] = sorted(set(subfolders) - {"__pycache__"})
         for name in sorted(files):
-            digest.update(Path(folder, name).read_bytes())
+            with open(os.path.join(folder, name), "rb", buffering=0) as file:
+                digest.update(file.read())
     return digest.hexdigest()
