@@ -61,6 +61,9 @@ class Elf:
         require_inside(self.source, offset, entry_size * count, what)
         limits.ENTRIES.check(count, f"{what} has more than {{}} entries")
 
+    def room_for_names(self) -> int:
+        return min(_NAMES_PER_BYTE * self.source.size, limits.TABLE_SIZE.value) - self._name_bytes.count
+
     def count_names(self, length: int) -> None:
         """Names may share their bytes, so a small table could spell gigabytes of them."""
         if self._name_bytes.count + length > _NAMES_PER_BYTE * self.source.size:

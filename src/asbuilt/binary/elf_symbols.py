@@ -2,12 +2,13 @@
 
 import sys
 from array import array
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import compress, repeat
 from operator import mul, not_
 
 from asbuilt.binary.elf_headers import SHT_DYNSYM, Elf
-from asbuilt.binary.source import Damaged
+from asbuilt.binary.gnu_hash import GnuHash, chains_are_short
+from asbuilt.binary.source import Damaged, NotKept
 from asbuilt.binary.symbols import HIDDEN_VERSION, Import, SymbolTable
 
 _DT_PLTRELSZ, _DT_HASH, _DT_SYMTAB, _DT_RELA, _DT_RELASZ = 2, 4, 6, 7, 8
@@ -21,6 +22,10 @@ _EM_MIPS = 8
 _MOST_VERSIONS = 0x8000
 _LONGEST_HASH_CHAIN = 0x10000
 _NAMES_AT_ONCE = 256
+_SHORTEST_BLOCK = 256
+_FEWEST_HASHED = 2000
+_BUCKET_BYTES_PER_SYMBOL = 16
+_HASH_TABLE = "the symbol hash table"
 
 
 def read_symbols(elf: Elf) -> tuple[SymbolTable, dict[str, tuple[str, ...]]]:
@@ -47,22 +52,61 @@ def read_symbols(elf: Elf) -> tuple[SymbolTable, dict[str, tuple[str, ...]]]:
     unversioned: tuple[str | None, str | None] = (None, None)
     origins: dict[int, tuple[str | None, str | None]] = {index: (name, library) for index, library, name, _ in needs}
     used = _relocated_symbols(elf)
+    numbers = [n for n in compress(range(count), map(not_, sections)) if names[n] and (used is None or n in used)]
+    starts = array("I", map(names.__getitem__, numbers))
     imports = tuple(
         Import(
-            elf.string(names[number]).encode("utf-8", "surrogateescape").decode("latin-1"),
+            elf.strings[start:end].decode("latin-1"),
             *origins.get(versions[number] & ~HIDDEN_VERSION, unversioned),
             infos[number] >> 4 == _STB_WEAK,
         )
-        for number in compress(range(count), map(not_, sections))
-        if names[number] and (used is None or number in used)
+        for number, start, end in zip(numbers, starts, _name_ends(elf, starts), strict=True)
     )
-    exported = list(map(mul, sections, infos.translate(_IS_GLOBAL)))
+    exported = bytes(map(bool, map(mul, sections, infos.translate(_IS_GLOBAL))))
     offsets, indexes = array("I", compress(names, exported)), array("H", compress(versions, exported))
     defined = dict(_version_definitions(elf))
-    return SymbolTable(imports, elf.strings, offsets, _name_ends(elf, offsets), indexes, defined), required
+    if not _are_surely_short(elf, offsets):
+        _name_ends(elf, offsets)
+    hashed = _hash_table(elf, exported, names, versions)
+    return SymbolTable(imports, elf.strings, offsets, indexes, defined, hashed), required
+
+
+def _are_surely_short(elf: Elf, offsets: "array[int]") -> bool:
+    """Whether the names end inside their table and keep to its limit, as far as that shows without visiting each."""
+    strings, block = elf.strings, elf.room_for_names() // (2 * len(offsets) + 1)
+    if block < _SHORTEST_BLOCK or max(offsets, default=0) > strings.rfind(0):
+        return False
+    return all(strings.find(0, start, start + block) >= 0 for start in range(0, len(strings), block))
+
+
+def _hash_table(elf: Elf, exported: bytes, names: Sequence[int], versions: Sequence[int]) -> GnuHash | None:
+    """None for a few symbols, which are quicker to index by name, and for a table that does not fit them."""
+    if len(exported) < _FEWEST_HASHED or _DT_GNU_HASH not in elf.tags:
+        return None
+    try:
+        first, buckets_at, chains_at = _gnu_hash_layout(elf)
+        if exported.find(1) < first or chains_at - buckets_at > _BUCKET_BYTES_PER_SYMBOL * len(exported):
+            return None
+        buckets = _numbers(elf, elf.read_mapped(buckets_at, chains_at - buckets_at, _HASH_TABLE), "I")
+        hashes = elf.read_mapped(chains_at, 4 * (len(exported) - first), _HASH_TABLE)
+    except (Damaged, NotKept):
+        return None
+    if not 0 < max(buckets, default=0) < len(exported) or not chains_are_short(hashes[3 * (elf.order == ">") :: 4]):
+        return None
+    chains = array("I", [1]) * first + _numbers(elf, hashes, "I")
+    return GnuHash(buckets, chains, exported, names, versions, elf.strings)
+
+
+def _gnu_hash_layout(elf: Elf) -> tuple[int, int, int]:
+    """The first symbol that is hashed, and the addresses of the buckets and of the chains."""
+    table_at = elf.tags[_DT_GNU_HASH]
+    bucket_count, first, bloom_words = elf.unpack("III", elf.offset_of(table_at, _HASH_TABLE), _HASH_TABLE)
+    buckets_at = table_at + 16 + bloom_words * elf.layout("W").size
+    return first, buckets_at, buckets_at + 4 * bucket_count
 
 
 def _name_ends(elf: Elf, offsets: "array[int]") -> "array[int]":
+    """Raises for a name that does not end, and for too many bytes of names."""
     ends = array("Q")
     for first in range(0, len(offsets), _NAMES_AT_ONCE):
         starts = offsets[first : first + _NAMES_AT_ONCE].tolist()
@@ -101,19 +145,17 @@ def _symbol_count(elf: Elf) -> int:
     for section in elf.sections:
         if section.type == SHT_DYNSYM and section.address == elf.tags.get(_DT_SYMTAB):
             return section.size // (24 if elf.is_64_bit else 16)
-    what = "the symbol hash table"
+    what = _HASH_TABLE
     if _DT_HASH in elf.tags:
         return elf.unpack("II", elf.offset_of(elf.tags[_DT_HASH], what), what)[1]
     if _DT_GNU_HASH not in elf.tags:
         return 0
     # A GNU hash table has no count: the last symbol ends the chain of the highest bucket.
-    table_at = elf.tags[_DT_GNU_HASH]
-    bucket_count, first_hashed, bloom_words = elf.unpack("III", elf.offset_of(table_at, what), what)
-    buckets_at = table_at + 16 + bloom_words * elf.layout("W").size
-    last = max(_numbers(elf, elf.read_mapped(buckets_at, 4 * bucket_count, what), "I"), default=0)
+    first_hashed, buckets_at, beyond = _gnu_hash_layout(elf)
+    last = max(_numbers(elf, elf.read_mapped(buckets_at, beyond - buckets_at, what), "I"), default=0)
     if last < first_hashed:
         return max(first_hashed, max(_relocated_symbols(elf) or [0]) + 1)
-    chains_at = elf.offset_of(buckets_at, what) + 4 * (bucket_count - first_hashed)
+    chains_at = elf.offset_of(buckets_at, what) + beyond - buckets_at - 4 * first_hashed
     for number in range(last, last + _LONGEST_HASH_CHAIN):
         if elf.unpack("I", chains_at + 4 * number, what)[0] & 1:
             return number + 1

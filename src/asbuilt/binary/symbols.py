@@ -4,10 +4,13 @@ from bisect import bisect_left
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import repeat
 from typing import NamedTuple
 
+from asbuilt.binary.gnu_hash import GnuHash
+
 HIDDEN_VERSION = 0x8000
-_FIRST_NAMED_VERSION = 2
+_UNVERSIONED, _FIRST_NAMED_VERSION = 1, 2
 
 
 class Import(NamedTuple):
@@ -26,9 +29,9 @@ class SymbolTable:
     imports: tuple[Import, ...] = ()
     strings: bytes = field(default=b"", repr=False)
     export_offsets: Sequence[int] = field(default=(), repr=False)
-    export_ends: Sequence[int] = field(default=(), repr=False)
     export_versions: Sequence[int] = field(default=(), repr=False)
     versions: Mapping[int, str] = field(default_factory=dict)
+    hash_table: GnuHash | None = field(default=None, repr=False)
 
     def mentions(self, text: bytes) -> bool:
         """Whether some symbol's name, imported or exported, contains `text`."""
@@ -36,8 +39,8 @@ class SymbolTable:
 
     def without_defined(self, imports: Iterable[Import]) -> list[Import]:
         """The imports that glibc would not bind to this binary."""
-        exports = self._exports
-        return [i for i in imports if i.name not in exports or not self._serves(exports[i.name], i.version)]
+        versions_of = self.hash_table.versions_of if self.hash_table else self._exports.get
+        return [i for i in imports if not (found := versions_of(i.name)) or not self._serves(found, i.version)]
 
     def names_starting(self, prefix: str) -> list[str]:
         names = self._sorted_exports
@@ -48,6 +51,8 @@ class SymbolTable:
         return sorted(self._exports)
 
     def _serves(self, indexes: tuple[int, ...], version: str | None) -> bool:
+        if _UNVERSIONED in indexes:
+            return True
         if version is None:
             # An unversioned reference takes the oldest version or the default one, never another.
             return any(not i & HIDDEN_VERSION or i & ~HIDDEN_VERSION <= _FIRST_NAMED_VERSION for i in indexes)
@@ -56,8 +61,8 @@ class SymbolTable:
     @cached_property
     def _exports(self) -> dict[str, tuple[int, ...]]:
         # All in C, since libtorch_cpu alone exports 65,000 names.
-        strings = self.strings.decode("latin-1")
-        names = list(map(strings.__getitem__, map(slice, self.export_offsets, self.export_ends)))
+        strings, ends = self.strings.decode("latin-1"), map(self.strings.find, repeat(0), self.export_offsets)
+        names = list(map(strings.__getitem__, map(slice, self.export_offsets, ends)))
         alone = {index: (index,) for index in set(self.export_versions)}
         exports: dict[str, tuple[int, ...]] = dict(
             zip(names, map(alone.__getitem__, self.export_versions), strict=True)

@@ -71,8 +71,9 @@ class Binder:
                 [symbol for symbol in loaded.binary.linkage.symbols.imports if not symbol.weak],
             )
         # Indexing a library's exports is the costly part, so it is put off for symbols that belong to absent ones.
-        pending = [symbol for symbol in left if not isinstance(loaded.needs.get(symbol.library or ""), Miss)]
-        put_off = [symbol for symbol in left if isinstance(loaded.needs.get(symbol.library or ""), Miss)]
+        absent = {name for name, need in loaded.needs.items() if isinstance(need, Miss)}
+        pending = [symbol for symbol in left if symbol.library not in absent]
+        put_off = [symbol for symbol in left if symbol.library in absent]
         direct = dict.fromkeys(need for need in loaded.needs.values() if isinstance(need, Loaded))
         for member in chain(direct, (member for member in scope.members if member not in direct)):
             if not pending:

@@ -122,8 +122,8 @@ class Site:
         if name in places:
             return places[name]
         # A file that it does not ship: go by one that it does.
-        known, place = min(places.items(), key=lambda item: len(item[0]))
-        return posixpath.normpath(posixpath.join(place.removesuffix(known), name))
+        known = min(places, key=len)
+        return posixpath.normpath(posixpath.join(places[known].removesuffix(known), name))
 
     def file_of(self, package: Package, binary: Binary) -> File:
         place = self.place(package, binary.path)
