@@ -72,6 +72,7 @@ def test_one_library_that_lost_its_kernels_is_caught(tmp_path, old):
 
 
 FULL, NARROW = ("sm_70", "sm_90", "compute_90"), ("sm_90", "compute_90")
+AMPERE = ("sm_80", "sm_86")
 
 
 @pytest.mark.parametrize(
@@ -81,6 +82,7 @@ FULL, NARROW = ("sm_70", "sm_90", "compute_90"), ("sm_90", "compute_90")
         ([FULL, FULL, NARROW], [FULL, FULL, NARROW, NARROW], ["sm_70"]),
         ([FULL, FULL, FULL], [FULL, FULL, FULL[:2]], ["PTX"]),
         ([FULL, FULL, ("sm_70", "compute_70")], [FULL, FULL, ("sm_70",)], ["sm_90", "PTX"]),
+        ([AMPERE, AMPERE, AMPERE[:1]], [AMPERE, AMPERE[:1], AMPERE[:1]], ["sm_86"]),
         ([FULL, NARROW, NARROW], [FULL, FULL, NARROW], []),
         ([FULL, NARROW, NARROW], [FULL, NARROW, NARROW, NARROW], []),
     ],

@@ -80,6 +80,15 @@ def test_nvcc_relocatable_ptx_serves_newer_gpus(tmp_path):
     assert only(library, "gpu-arch", "h100", "warning")
 
 
+def test_a_file_that_was_compiled_whole_does_not_get_the_relocatable_ptx(tmp_path):
+    relocatable = holding(fatbin("sm_80", "compute_80"), "__nv_relfatbin")
+    library = gpu_library(tmp_path / "a.so", fatbin("sm_80"), fatbin("sm_80"), extra=relocatable)
+    assert any(
+        one.message.startswith("1 of its 2 kernel images cannot") for one in findings(library, "gpu-arch", "h100")
+    )
+    assert only(library, "gpu-arch", "ptx80", "warning")
+
+
 @pytest.mark.parametrize(
     ("linked", "objects", "ptx"),
     [
@@ -146,6 +155,13 @@ def test_a_static_library_is_followed_to_its_end(tmp_path):
     run("ar", "qS", archive, for_other_arch((tmp_path / "k.o").rename(tmp_path / "other.o")))
     assert only(archive, "platform", f"linux-{ARCH}").found == "linux-aarch64/x86_64"
     assert only(write(archive, whole[:-100]), "corrupt")
+
+
+def test_a_static_library_in_bsds_format_names_its_cpu(tmp_path):
+    run("cc", "-c", write(tmp_path / "k.c", "int k;"), "-o", tmp_path / "k.o")
+    member = b"k.o\0" + (tmp_path / "k.o").read_bytes()
+    archive = write(tmp_path / "libk.a", b"!<arch>\n" + b"#1/4".ljust(48) + b"%-10d`\n" % len(member) + member)
+    assert facts(archive)["arch"] == ARCH
 
 
 @pytest.mark.needs("nvcc")

@@ -110,7 +110,17 @@ def test_dylibs_are_resolved_as_dyld_does(tmp_path, name, flags, is_found):
     assert [finding.severity for finding in found] == ([] if is_found else ["error"])
 
 
-@pytest.mark.parametrize("name", ["libssl.3.dylib", "libzstd.1.dylib", "libffi.8.dylib"])
+@pytest.mark.parametrize(
+    ("sdk", "flags", "expected"), [("14.0", [], ["warning"]), ("14.0", ["-rpath", "/usr/lib"], []), ("13.3", [], [])]
+)
+def test_dyld_falls_back_on_usr_lib_only_for_an_old_sdk(tmp_path, sdk, flags, expected):
+    dylib(tmp_path / "w/demo/liba.dylib", calling("answer"), dylib(tmp_path / "x/y/libc++.1.dylib"), *flags, sdk=sdk)
+    found = findings(wheel(tmp_path / "w", tag="macosx_11_0_arm64"), "missing-library")
+    assert [one.severity for one in found if "rpath /usr/lib" in one.remedy] == expected
+    assert len(found) == len(expected)
+
+
+@pytest.mark.parametrize("name", ["libssl.3.dylib", "libzstd.1.dylib", "libiconv.3.dylib", "libz.1.3.1.dylib"])
 def test_a_library_in_usr_lib_that_macos_is_not_known_to_ship_is_a_warning(tmp_path, name):
     dylib(tmp_path / "w/demo/liba.dylib", calling("answer"), dylib(tmp_path / "x/y/h.dylib", name=f"/usr/lib/{name}"))
     assert only(wheel(tmp_path / "w", tag="macosx_11_0_arm64"), "missing-library", severity="warning")
@@ -126,7 +136,7 @@ def test_the_redistributable_must_come_from_somewhere(tmp_path, name):
     assert not findings(wheel(tmp_path / "w", tag="win_amd64"), "missing-library")
 
 
-@pytest.mark.parametrize(("sdk", "expected"), [("15.0", ["error"]), ("14.5", ["note"])])
+@pytest.mark.parametrize(("sdk", "expected"), [("15.4", ["error"]), ("15.2", ["note"])])
 def test_dyld_refuses_a_repeated_rpath_from_a_recent_sdk(tmp_path, sdk, expected):
     library = dylib(tmp_path / "x/y/a.dylib", FUNCTION, "-rpath", "@loader_path/a", "-rpath", "@loader_path/b", sdk=sdk)
     assert not findings(universal(tmp_path / "u.dylib", library, library), "load-command")

@@ -118,6 +118,7 @@ def test_toolkit_rows():
 
 def test_toolkits_for_a_ptx_isa():
     assert toolkits_for_ptx_isa((8, 5)) == ((12, 5), (12, 6))
+    assert toolkits_for_ptx_isa((9, 5)) == ((13, 5),)
     assert toolkits_for_ptx_isa((6, 5)) == ((10, 2),)
     assert toolkits_for_ptx_isa((99, 0)) == ()
 

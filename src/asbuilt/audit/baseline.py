@@ -108,7 +108,7 @@ def _gaps(case: Case, binary: Binary) -> Iterator[tuple[str | None, str, tuple[i
     """A GPU, what is lacking for it, and in how many of how many fatbins; the worse gap first."""
     for demand in demands(case.target):
         found = coverage(case, binary, demand)
-        for what, least in (("code", Fit.UNKNOWN), ("machine code", Fit.COMPATIBLE)):
+        for what, least in (("code", Fit.UNKNOWN), ("machine code", Fit.COMPATIBLE), ("code built", Fit.EXACT)):
             lacking = sum(count for fit, count in found.fits.items() if fit < least)
             yield demand.name, f"lack {what} for {demand.label}", (lacking, found.total)
     if case.target.accelerator == "cuda" and not case.target.ptx:

@@ -5,7 +5,7 @@ from asbuilt.binary.facts import Binary, Kind, Layout
 from asbuilt.binary.source import Damaged, Source, read_exactly, require_inside
 from asbuilt.core import limits
 
-_MAGIC_SIZE, _HEADER_SIZE = 8, 60
+_MAGIC_SIZE, _HEADER_SIZE, _LONGEST_START = 8, 60, 1024
 _DEVICE_MACHINES = ("machine-190", "machine-224")
 
 
@@ -38,7 +38,10 @@ class Archive:
                 raise Damaged(f"the member header at byte {position:,} is invalid")
             size = int(header[48:58])
             require_inside(self._source, position + _HEADER_SIZE, size, "a member")
-            cpu = elf.arch_of(self._source.read(position + _HEADER_SIZE, min(size, 20)))
+            # BSD's ar puts a member's name before its contents.
+            name_size = int(header[3:16]) if header.startswith(b"#1/") and header[3:16].strip().isdigit() else 0
+            start = self._source.read(position + _HEADER_SIZE, min(size, name_size + 20, _LONGEST_START))
+            cpu = elf.arch_of(start[name_size:])
             if cpu and cpu not in _DEVICE_MACHINES:
                 self._cpus.add(cpu)
             self._next_header += _HEADER_SIZE + size + size % 2

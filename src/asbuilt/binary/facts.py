@@ -10,14 +10,13 @@ from typing import NamedTuple
 
 from asbuilt.binary.symbols import SymbolTable
 from asbuilt.target import CudaArch, Version, parse_version
+from asbuilt.target.manylinux import glibc_markers
 
 _MODULE_SUFFIX = re.compile(r"\.(cpython-|pypy|abi3\.)|\.pyd$", re.IGNORECASE)
 _VERSION = re.compile(r"[0-9]{1,9}(\.[0-9]{1,9}){0,9}")
 
 _NEW_IN_GLIBC_2_18 = re.compile(r"__cxa_thread_atexit_impl|__issignaling[fl]?|pthread_[gs]etattr_default_np")
-# The first release with a library or a GLIBC_ABI marker. Some distributions patched the last three into older ones.
-_GLIBC_WITH = {"libmvec.so.1": (2, 22), "ABI_DT_RELR": (2, 36)}
-_GLIBC_WITH |= dict.fromkeys(("ABI_GNU_TLS", "ABI_GNU2_TLS", "ABI_DT_X86_64_PLT"), (2, 43))
+_FIRST_GLIBC_WITH_LIBMVEC = (2, 22)
 
 
 class Kind(str, Enum):
@@ -120,6 +119,11 @@ class Linkage:
     def search_path(self) -> tuple[str, ...]:
         return self.rpath + (self.runpath or ())
 
+    @property
+    def markers(self) -> list[str]:
+        """The features of glibc's loader that it needs."""
+        return sorted({name for names in self.version_needs.values() for name in names if "GLIBC_ABI_" in name})
+
     def newest_needed(self, family: str) -> Version | None:
         """The highest symbol version needed of a family such as GLIBC."""
         prefix = family + "_"
@@ -131,7 +135,8 @@ class Linkage:
         ]
         versions = [parse_version(number) for number in numbers if _VERSION.fullmatch(number)]
         if family == "GLIBC":
-            versions += [_GLIBC_WITH[name] for name in (*numbers, *self.needed) if name in _GLIBC_WITH]
+            versions += [parse_version(glibc_markers()[m]["since"]) for m in self.markers if m in glibc_markers()]
+            versions += [_FIRST_GLIBC_WITH_LIBMVEC] * ("libmvec.so.1" in self.needed)
         return max(versions, default=None)
 
 
@@ -156,6 +161,7 @@ class Binary:
     execstack: bool = False
     marks_stack: bool = True
     oldest_macos: Mapping[str, Version] = field(default_factory=dict)
+    macos_sdk: Version = ()
     # The x86-64 level, 2 to 4, that its ISA note demands. None proves nothing: -march alone writes no note.
     x86_64_level: int | None = None
     # The largest pages of a kernel that can map it.

@@ -79,6 +79,7 @@ def read(source: Source, path: str) -> Layout:
             arches=tuple(dict.fromkeys(part.arch for part in slices)),
             linkage=linkage,
             oldest_macos={part.arch: part.oldest for part in slices if part.oldest},
+            macos_sdk=max(part.sdk for part in slices),
             repeated_commands={
                 command: part.sdk for part in sorted(slices, key=lambda p: p.sdk) for command in part.repeated_commands
             },

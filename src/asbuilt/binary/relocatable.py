@@ -12,7 +12,12 @@ from asbuilt.target import CudaArch, ptx_runs_on, sass_runs_on
 
 
 def with_relinked_ptx(registered: Sequence[Fatbin], objects: Sequence[Fatbin]) -> list[Fatbin]:
-    """No container says that it was linked, so one with no PTX and the objects' machine code is taken to be."""
+    """No container says that it was linked, so one with no PTX and the objects' machine code is taken to be.
+
+    A device link leaves one image. Any others like it come from files that were compiled whole, without PTX.
+    """
+    if not objects:
+        return list(registered)
     distinct = set(objects)
 
     @cache
@@ -23,7 +28,9 @@ def with_relinked_ptx(registered: Sequence[Fatbin], objects: Sequence[Fatbin]) -
         has_kernels = linked.has_kernels if linked.sass else any(part.has_kernels for part in parts)
         return linked._replace(ptx=ptx, has_kernels=has_kernels, ptx_is_relocatable=True)
 
-    return list(map(completed, registered)) if distinct else list(registered)
+    rivals = [at for at, one in enumerate(registered) if one.sass and one.has_kernels and completed(one) != one]
+    whole = set(sorted(rivals, key=lambda at: len(registered[at].sass))[:-1])
+    return [one if at in whole else completed(one) for at, one in enumerate(registered)]
 
 
 def _common_ptx(parts: list[Fatbin]) -> tuple[CudaArch, ...]:

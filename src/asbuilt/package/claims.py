@@ -53,10 +53,15 @@ def claims_of(package: Package) -> Claims:
 
 def accelerator_of_install(package: Package) -> str | None:
     """What the folder of an install with binaries is named for, as in EasyBuild's `1.0-foss-2023a-CUDA-12.1.1`."""
-    if package.form is not Form.FOLDER or not package.code:
+    # Spack's folders name no variant, and end in a hash that may spell anything.
+    if package.form is not Form.FOLDER or not package.code or ".spack" in package.top_folders:
         return None
-    version = package.label.rpartition("/")[2].lower() if "/" in package.label else ""
-    named = _accelerator(version, is_name=False)
+    parts = re.fullmatch(r"(.+?)[-/](\d+\.\d.*)", package.label.lower())
+    if not parts:
+        return None
+    named = _accelerator(parts[2], is_name=False)
+    if not named and not is_vendor_package(parts[1]):
+        named = _accelerator(parts[1], is_name=True)
     return named[0] if named else None
 
 

@@ -102,7 +102,8 @@ def _beyond_driver(one: Target, other: Target) -> Iterator[str]:
         oldest, newest = (table("nvidia")[limit].get(str(gpu.sm)) for limit in ("oldest_driver", "newest_driver"))
         if oldest and branch < oldest:
             yield f"{gpu.name} needs driver {oldest} or later"
-        if newest and branch > newest:
+        # On Windows a branch's numbers count on: 573.48 is of the 570 branch.
+        if newest and branch // 10 > newest // 10:
             yield f"the last driver for {gpu.name} is {newest}"
 
 

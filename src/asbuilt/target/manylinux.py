@@ -13,6 +13,12 @@ def split_symbol_version(name: str) -> tuple[str, Version]:
     return (family, parse_version(number)) if re.fullmatch(r"[0-9]{1,9}(\.[0-9]{1,9}){0,9}", number) else (name, ())
 
 
+def glibc_markers() -> dict[str, dict[str, str]]:
+    """The symbol versions that have no number, and stand for a feature of the loader."""
+    markers: dict[str, dict[str, str]] = table("manylinux")["markers"]
+    return markers
+
+
 @cache
 def promised_versions(arch: str, glibc: Version) -> dict[str, Version] | None:
     """The newest version of each family. None for a CPU or a glibc that the policies do not cover."""

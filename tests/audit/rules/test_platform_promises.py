@@ -42,6 +42,41 @@ def test_libmvec_came_after_manylinux2014(tmp_path):
     assert not findings(wheel(tmp_path / "w", tag=MANYLINUX), "os-floor")
 
 
+def test_glibc_under_musllinux_is_one_finding(tmp_path):
+    cc(tmp_path / "w/liba.so", calling("puts"))
+    found = asbuilt.audit(wheel(tmp_path / "w", tag=f"musllinux_1_2_{ARCH}")).findings
+    assert [one.rule for one in found if one.severity == "error"] == ["platform"]
+
+
+def marked(tmp_path, marker, glibc):
+    script = write(tmp_path / "versions", f"GLIBC_ABI_{marker} {{ answer; }};")
+    libc = cc(tmp_path / "libc.so.6", FUNCTION, "-nostdlib", f"-Wl,--version-script={script}")
+    cc(tmp_path / "w/liba.so", calling("answer"), "-nostdlib", needs=[libc])
+    return findings(wheel(tmp_path / "w", tag=f"manylinux_2_{glibc}_{ARCH}"), "os-floor")
+
+
+@pytest.mark.parametrize(
+    ("marker", "glibc", "since", "is_patched", "flag"),
+    [
+        ("DT_RELR", 35, 36, False, "-z,nopack-relative-relocs"),
+        ("DT_X86_64_PLT", 28, 43, False, "-z,nomark-plt"),
+        ("DT_X86_64_PLT", 34, 43, True, "-z,nomark-plt"),
+        ("GNU2_TLS", 34, 43, False, "--no-gnu2-tls-tag"),
+        ("GNU_TLS", 42, 43, True, "--no-gnu-tls-tag"),
+    ],
+)
+def test_a_marker_counts_as_the_first_release_that_has_it(tmp_path, marker, glibc, since, is_patched, flag):
+    (finding,) = marked(tmp_path, marker, glibc)
+    assert (finding.severity, finding.found, "patched" in finding.message) == ("error", f"2.{since}", is_patched)
+    assert f"-Wl,{flag}" in finding.remedy
+    assert not marked(tmp_path, marker, since)
+
+
+def test_an_unknown_marker_is_no_pass(tmp_path):
+    marked(tmp_path, "NEXT", 43)
+    assert only(wheel(tmp_path / "w", tag=f"linux_{ARCH}"), "os-floor", "glibc2.43", "unchecked")
+
+
 def test_a_bundled_libstdcxx_may_be_as_new_as_it_likes(tmp_path):
     script = write(tmp_path / "versions", "CXXABI_1.3.13 { answer; };")
     runtime = cc(tmp_path / "w/libstdc++.so.6", FUNCTION, f"-Wl,--version-script={script}")
@@ -60,6 +95,12 @@ def test_a_bundled_libstdcxx_may_be_as_new_as_it_likes(tmp_path):
 def test_a_tag_admits_every_x86_64_cpu(tmp_path, path, level, expected):
     cc(tmp_path / "w" / path, FUNCTION, f"-Wl,-z,x86-64-v{level}")
     assert [finding.severity for finding in findings(wheel(tmp_path / "w", tag=MANYLINUX), "os-floor")] == expected
+
+
+@on_x86_64
+def test_a_wheel_of_one_program_answers_for_its_cpu(tmp_path):
+    run("cc", write(tmp_path / "w/a.c", "int main() {}"), "-Wl,-z,x86-64-v3", "-o", tmp_path / "w/tool")
+    assert only(wheel(tmp_path / "w", tag=f"manylinux_2_39_{ARCH}"), "os-floor").found == "x86-64-v3"
 
 
 def with_pages(folder, machine, page):
@@ -102,7 +143,10 @@ def test_a_gpu_has_its_range_of_drivers(target, reason):
         asbuilt.Target.parse(target)
 
 
-@pytest.mark.parametrize("target", ["b200-driver570", "v100-driver580.95", "sm80-sm120-driver535", "l20-gtx1660"])
+@pytest.mark.parametrize(
+    "target",
+    ["b200-driver570", "v100-driver580.95", "v100-driver582.16", "sm80-sm120-driver535", "l20-gtx1660"],
+)
 def test_drivers_within_the_range_and_code_for_other_gpus_are_accepted(target):
     assert asbuilt.Target.parse(target).accelerator == "cuda"
 
@@ -117,9 +161,11 @@ def mach_o(path, sdk, *kinds):
     return write(path, struct.pack("<8I", 0xFEEDFACF, 0x100000C, 0, 8, 1 + len(kinds), len(body), 0, 0) + body)
 
 
-@pytest.mark.parametrize("kinds", [(LC_RPATH, LC_RPATH), (LC_LOAD_DYLIB, LC_LOAD_WEAK_DYLIB)])
-def test_load_command_flags_a_repeated_path_or_library(tmp_path, kinds):
-    assert only(mach_o(tmp_path / "a.so", 15, *kinds), "load-command")
+@pytest.mark.parametrize(
+    ("sdk", "kinds"), [(26, (LC_RPATH, LC_RPATH)), (0, (LC_RPATH, LC_RPATH)), (15, (LC_LOAD_DYLIB, LC_LOAD_WEAK_DYLIB))]
+)
+def test_load_command_flags_a_repeated_path_or_library(tmp_path, sdk, kinds):
+    assert only(mach_o(tmp_path / "a.so", sdk, *kinds), "load-command")
 
 
 @pytest.mark.parametrize(("sdk", "kinds"), [(14, (LC_RPATH, LC_RPATH)), (26, (LC_RPATH, LC_LOAD_DYLIB))])

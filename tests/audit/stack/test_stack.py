@@ -100,6 +100,14 @@ def test_an_install_that_is_named_for_cuda_must_use_it(tree):
     ]
 
 
+def test_other_ways_to_name_an_install_for_cuda(tmp_path):
+    gpu_library(tmp_path / "kernels-1.0/lib/libk.so", fatbin("sm_80"))
+    for name in ("a-2.1-cu126", "b-cuda/2.1", "c-2.1-nocuda", "cuda-gdb-12.6", "rocm-core/6.2", "d-2.1-5cu23xa"):
+        cc(tmp_path / name / "lib/liba.so")
+    write(tmp_path / "d-2.1-5cu23xa/.spack/spec.json", "{}")
+    assert having(asbuilt.audit(tmp_path, "a100"), "failed") == ["a-2.1-cu126", "b-cuda/2.1"]
+
+
 def test_the_summary_names_each_failure_once(tree, cli):
     outcome = cli("audit", tree, "-t", "b200")
     assert outcome.code == 1

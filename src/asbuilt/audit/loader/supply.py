@@ -9,7 +9,7 @@ from functools import cached_property
 from asbuilt.audit.loader import knowledge
 from asbuilt.audit.loader.neighbours import Neighbours
 from asbuilt.audit.loader.process import Loaded, Miss
-from asbuilt.audit.loader.promises import doubt_about, is_promised
+from asbuilt.audit.loader.promises import doubt_about, is_promised, lacks_way_to_usr_lib
 from asbuilt.audit.loader.site import Site
 from asbuilt.binary import Kind
 from asbuilt.package import Dependency, Package, pytorch
@@ -43,6 +43,7 @@ class Supplier:
 
 
 _NOT_EVERYWHERE = Supplier(Supply.BY_LUCK, "not bundled, and not on every system")
+NO_WAY_TO_USR_LIB = Supplier(Supply.BY_LUCK, "macOS has it in /usr/lib, but no LC_RPATH of the package leads there")
 
 
 class Suppliers:
@@ -64,9 +65,7 @@ class Suppliers:
         is_condas = self._package.ecosystem == CONDA and family is not None and family.name in ("zlib", "expat")
         platform = (self._package, self._claims, binary.os)
         if not sees_system and is_promised(*platform, miss.name) and not (is_condas and binary.os == "linux"):
-            # A wheel's tag may count on X11 and OpenGL, but a slim image that is yet to be made will not have them.
-            is_desktops = self._site.is_whole_environment and family is not None and family.name == "desktop"
-            return _NOT_EVERYWHERE if is_desktops and self._site.system is None else Supplier(Supply.SYSTEM)
+            return self._of_promised(miss, requester, family)
         if self._site.is_whole_environment and sees_system:
             return Supplier(Supply.NOBODY)
         owner = requester.file.owner
@@ -95,6 +94,13 @@ class Suppliers:
                 return _NOT_EVERYWHERE
             return Supplier(Supply.ELSEWHERE, "the system's compiler runtime")
         return Supplier(Supply.NOBODY)
+
+    def _of_promised(self, miss: Miss, requester: Loaded, family: Family | None) -> Supplier:
+        if lacks_way_to_usr_lib(self._package, requester.binary, miss):
+            return NO_WAY_TO_USR_LIB
+        # A wheel's tag may count on X11 and OpenGL, but a slim image that is yet to be made will not have them.
+        is_desktops = self._site.is_whole_environment and family is not None and family.name == "desktop"
+        return _NOT_EVERYWHERE if is_desktops and self._site.system is None else Supplier(Supply.SYSTEM)
 
     def _may_be_loaded_first(self, miss: Miss, requester: Loaded) -> bool:
         """By Python code that opens libraries in its folder, or by a program of the package, as Java's are."""

@@ -9,7 +9,7 @@ from asbuilt.audit import mending
 from asbuilt.audit.case import Case
 from asbuilt.audit.loader import Loaded, Loading, Miss, Role, Trial
 from asbuilt.audit.loader.process import SYSTEM_FOLDER
-from asbuilt.audit.loader.supply import Supplier, Supply, is_renamed_copy
+from asbuilt.audit.loader.supply import NO_WAY_TO_USR_LIB, Supplier, Supply, is_renamed_copy
 from asbuilt.audit.roles import SEVERITIES, role_of
 from asbuilt.audit.rules.accelerator import NAMES
 from asbuilt.core.finding import Finding, Severity
@@ -206,6 +206,8 @@ def _remedy(case: Case, gap: _Gap) -> str:
             "macos": f"add the rpath @loader_path/{relative}",
         }
         return f"It is in {case.site.show(folder)}: {how.get(system or '', f'add $ORIGIN/{relative} to the RPATH')}."
+    if gap.supplier == NO_WAY_TO_USR_LIB:
+        return f"Add the rpath /usr/lib{'/swift' * name.startswith('libswift')} with `install_name_tool -add_rpath`."
     if (gpu := pytorch.gpu_of_library(name)) and _has_other_torch(case):
         return (
             f"It is part of PyTorch's {NAMES[gpu]} build, and the PyTorch here is another. "

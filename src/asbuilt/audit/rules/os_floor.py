@@ -11,8 +11,8 @@ from asbuilt.core.rule import Rule
 from asbuilt.package import Form
 from asbuilt.package.claims import installable_macos
 from asbuilt.package.metadata import PIP
-from asbuilt.target import Version, format_version, version_exceeds
-from asbuilt.target.manylinux import promised_versions, split_symbol_version
+from asbuilt.target import Version, format_version, parse_version, version_exceeds
+from asbuilt.target.manylinux import glibc_markers, promised_versions, split_symbol_version
 
 RULE = Rule(
     "os-floor",
@@ -21,11 +21,13 @@ RULE = Rule(
     """It is an error if a binary needs a newer glibc or macOS than the target or the package's tag promises, or if
     the tag keeps the package off the target's system. Against the package's own tag it is a warning if only bundled
     programs are affected, or if the package is already installed on Linux. libmvec counts as
-    glibc 2.22, and the markers `GLIBC_ABI_GNU2_TLS` and `GLIBC_ABI_DT_X86_64_PLT` as 2.43.
+    glibc 2.22, and the marker `GLIBC_ABI_DT_RELR` as 2.36. `GLIBC_ABI_GNU2_TLS`, `GLIBC_ABI_GNU_TLS` and
+    `GLIBC_ABI_DT_X86_64_PLT` count as 2.43, since only patched copies of older releases have them. Any other marker
+    is unchecked.
 
     A wheel is also held to the rest of auditwheel's policy for its tag. Needing a newer libstdc++, libgcc, libatomic
-    or zlib than the tag's systems have is a warning. A library whose ISA note demands x86-64-v3 or v4 is an error,
-    and v2 a warning, unless its path names the CPU that it is for.""",
+    or zlib than the tag's systems have is a warning. An ISA note that demands x86-64-v3 or v4 is an error, or a warning
+    in a bundled program, and v2 is a warning, unless the file's path names the CPU that it is for.""",
     order=50,
 )
 READS_TARGET = True
@@ -46,6 +48,14 @@ def check(case: Case) -> Iterator[Finding]:
         if claimed and not any(finding.severity is Severity.ERROR for finding in findings):
             yield from _against_claim(case, system, claimed)
     yield from _against_manylinux(case)
+    yield from _unknown_markers(case)
+
+
+def _unknown_markers(case: Case) -> Iterator[Finding]:
+    unknown = {b: name for b in case.evidence.native for name in b.linkage.markers if name not in glibc_markers()}
+    if unknown and (floor := case.target.glibc or case.claims.target.glibc):
+        why = f"it needs {min(unknown.values())}, and asbuilt does not know which release brought that"
+        yield case.undecided(RULE, f"glibc{format_version(floor)}", why, list(unknown))
 
 
 def _against_manylinux(case: Case) -> Iterator[Finding]:
@@ -87,11 +97,14 @@ def _against_claim(case: Case, system: str, floor: Version) -> Iterator[Finding]
     # Once a package is installed its tag has done its work, and the loader's rules judge it against the real system.
     is_moot = case.package.form is Form.INSTALLED and system == "glibc"
     too_new = _too_new(case, system, floor)
-    has_libraries = any(binary.kind is Kind.LIBRARY for binary in case.evidence.native)
-    only_bundled_programs = has_libraries and all(binary.kind is Kind.PROGRAM for binary in too_new)
     if too_new:
+        only_bundled_programs = all(_is_bundled_program(case, binary) for binary in too_new)
         severity = Severity.WARNING if is_moot or only_bundled_programs else Severity.ERROR
         yield _finding(case, severity, system, floor, f"{case.claims.sources[system]} says", too_new)
+
+
+def _is_bundled_program(case: Case, binary: Binary) -> bool:
+    return binary.kind is Kind.PROGRAM and any(other.kind is Kind.LIBRARY for other in case.evidence.native)
 
 
 def _too_new(case: Case, system: str, floor: Version) -> _Needs:
@@ -110,10 +123,15 @@ def _finding(case: Case, severity: Severity, system: str, floor: Version, who: s
     how = "in a container or sysroot that has it" if system == "glibc" else "with MACOSX_DEPLOYMENT_TARGET"
     promise = installable_macos(needed) if system == "macos" and case.package.ecosystem == PIP else needed
     neediest = next(iter(too_new))
-    markers = sorted({v for names in neediest.linkage.version_needs.values() for v in names if "GLIBC_ABI_" in v})
+    known = glibc_markers() if neediest.linkage.markers else {}
+    markers = {m: known[m] for m in neediest.linkage.markers if m in known and parse_version(known[m]["since"]) > floor}
+    is_patched = all(parse_version(one.get("patched_from", one["since"])) <= floor for one in markers.values())
+    why = f" ({', '.join(markers)}{f', which only a patched {wanted} has' * is_patched})" if markers else ""
+    # A container with a patched glibc writes the marker again.
+    how += f" and with -Wl,{','.join(one['avoid'] for one in markers.values())}" * bool(markers)
     return RULE.finding(
         severity,
-        f"{who} {name} {wanted}, but {neediest.name} needs {found}" + f" ({', '.join(markers)})" * bool(markers),
+        f"{who} {name} {wanted}, but {neediest.name} needs {found}{why}",
         too_new,
         wanted=wanted,
         found=found,
@@ -134,7 +152,8 @@ def _beyond_policy(case: Case, floor: Version, who: str) -> Iterator[Finding]:
             for name in names:
                 family, version = split_symbol_version(name)
                 newest = promised.get(family) if promised else None
-                if family != "GLIBC" and (newest is None or version > newest):
+                is_judged_as_glibc = family == "GLIBC" or family.startswith("GLIBC_ABI_")
+                if not is_judged_as_glibc and (newest is None or version > newest):
                     needs.setdefault(binary, []).append(name)
                     limits |= {family: newest} if newest else {}
     if needs:
@@ -154,7 +173,7 @@ def _beyond_baseline_cpu(case: Case, who: str) -> Iterator[Finding]:
     groups: dict[tuple[Severity, int], list[Binary]] = {}
     for binary in case.evidence.native:
         if (level := binary.x86_64_level) and not NAMED_FOR_A_CPU.search(binary.path.lower()):
-            severity = Severity.ERROR if level > 2 and binary.kind is Kind.LIBRARY else Severity.WARNING
+            severity = Severity.ERROR if level > 2 and not _is_bundled_program(case, binary) else Severity.WARNING
             groups.setdefault((severity, level), []).append(binary)
     for (severity, level), binaries in groups.items():
         yield RULE.finding(
