@@ -98,6 +98,8 @@ def test_dlls_are_found_beside_the_module_or_on_an_added_path(tmp_path, name, fo
         ("/usr/lib/libz.1.dylib", [], True),
         ("/usr/lib/libh.dylib", [], False),
         ("/usr/lib/libomp.dylib", [], False),
+        ("/usr/lib/libgfortran.5.dylib", [], False),
+        ("/usr/lib/libz.1.2.11.dylib", [], True),
         ("@rpath/libh.dylib", ["-rpath", "@loader_path/other"], False),
         ("/opt/homebrew/lib/libh.dylib", [], False),
     ],
@@ -120,13 +122,35 @@ def test_dyld_falls_back_on_usr_lib_only_for_an_old_sdk(tmp_path, sdk, flags, ex
     assert len(found) == len(expected)
 
 
-@pytest.mark.parametrize("name", ["libssl.3.dylib", "libzstd.1.dylib", "libiconv.3.dylib", "libz.1.3.1.dylib"])
+@pytest.mark.parametrize(
+    "name", ["libssl.3.dylib", "libssl.dylib", "libzstd.1.dylib", "libiconv.3.dylib", "libz.1.3.1.dylib"]
+)
 def test_a_library_in_usr_lib_that_macos_is_not_known_to_ship_is_a_warning(tmp_path, name):
     dylib(tmp_path / "w/demo/liba.dylib", calling("answer"), dylib(tmp_path / "x/y/h.dylib", name=f"/usr/lib/{name}"))
     assert only(wheel(tmp_path / "w", tag="macosx_11_0_arm64"), "missing-library", severity="warning")
 
 
-@pytest.mark.parametrize("name", ["MSVCP140", "VCOMP140"])
+def test_what_macos_ships_in_usr_lib_is_found(tmp_path):
+    names = ["util", "xcselect", "iodbc.2", "cupsimage.2", "pmenergy", "ssl.48", "crypto.46", "bz2.1.0", "System.B"]
+    shipped = [dylib(tmp_path / f"x/y/{name}.dylib", name=f"/usr/lib/lib{name}.dylib") for name in names]
+    library = dylib(tmp_path / "w/demo/liba.dylib", calling("answer"), *shipped)
+    assert len(asbuilt.inspect(library).to_json()["binaries"][0]["needed"]) == len(names)
+    assert not findings(wheel(tmp_path / "w", tag="macosx_11_0_arm64"), "missing-library")
+
+
+@pytest.mark.parametrize(
+    ("hook", "folder", "expected"),
+    [("demo.pth", "demo_dlls", []), ("demo.pth", "other", ["warning"]), ("demo.txt", "demo_dlls", ["warning"])],
+)
+def test_a_pth_file_may_extend_the_dll_path(tmp_path, hook, folder, expected):
+    dll(tmp_path / "w/demo/_ext.pyd", calling("answer"), dll(tmp_path / "x/y/helper.dll"), exports=["caller"])
+    write(tmp_path / "w/demo_dlls/helper.dll", (tmp_path / "x/y/helper.dll").read_bytes())
+    write(tmp_path / "w" / hook, "import demo_start\n")
+    write(tmp_path / "w/demo_start.py", f"import os, {folder}\nos.add_dll_directory({folder}.__path__[0])\n")
+    assert [one.severity for one in findings(wheel(tmp_path / "w", tag="win_amd64"), "missing-library")] == expected
+
+
+@pytest.mark.parametrize("name", ["MSVCP140", "VCOMP140", "VCRUNTIME140_THREADS"])
 def test_the_redistributable_must_come_from_somewhere(tmp_path, name):
     runtime = dll(tmp_path / f"x/y/{name}.dll")
     dll(tmp_path / "w/demo/_ext.pyd", calling("answer"), runtime, exports=["caller"])

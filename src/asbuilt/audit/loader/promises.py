@@ -14,8 +14,8 @@ from asbuilt.package.metadata import PIP
 _MUSLLINUX = re.compile(r"libc\.musl-.*|ld-musl-.*|lib(c|m|dl|rt|pthread|util)\.so(\.\d)?|libz\.so\.1")
 _IN_USR_LIB = re.compile(r"/usr/lib(/swift)?/[^/]+$")
 _FIRST_SDK_WITHOUT_FALLBACK = (14,)  # sdkOnOrAfter2022 in dyld's MachOFile.cpp
-# python.org's and uv's Pythons bring vcruntime140.dll and vcruntime140_1.dll, and none of the rest.
-_REDISTRIBUTABLE = re.compile(r"(msvcp|vcomp|concrt|vccorlib|vcamp|mfcm?)140(u|_\w+)?\.dll")
+# python.org's and uv's Pythons bring vcruntime140.dll and vcruntime140_1.dll, and none of the rest (CPython gh-115167).
+_REDISTRIBUTABLE = re.compile(r"((msvcp|vcomp|concrt|vccorlib|vcamp|mfcm?)140(u|_\w+)?|vcruntime140_threads)\.dll")
 
 
 def is_promised(package: Package, claims: Claims, system: str | None, library: str) -> bool:

@@ -58,7 +58,7 @@ class Suppliers:
         binary, family = requester.binary, family_of(miss.name)
         if miss.is_fatal:
             return Supplier(Supply.NOBODY)
-        if family and family.name == "driver":
+        if (family and family.name == "driver") or (binary.os == "windows" and self._is_added_at_start(miss.name)):
             return Supplier(Supply.SYSTEM)
         sees_system = self.sees_system(requester)
         # conda ships its own zlib and expat, and counts on the system for neither.
@@ -101,6 +101,20 @@ class Suppliers:
         # A wheel's tag may count on X11 and OpenGL, but a slim image that is yet to be made will not have them.
         is_desktops = self._site.is_whole_environment and family is not None and family.name == "desktop"
         return _NOT_EVERYWHERE if is_desktops and self._site.system is None else Supplier(Supply.SYSTEM)
+
+    def _is_added_at_start(self, library: str) -> bool:
+        """Whether its folder is put on the DLL search path by a module that a .pth file can run, as in pywin32."""
+        paths = (path for path, owner in self._site.libraries_named(library) if owner.package is self._package)
+        return any(posixpath.basename(posixpath.dirname(path)).encode() in self._dll_path_hooks for path in paths)
+
+    @cached_property
+    def _dll_path_hooks(self) -> bytes:
+        if not any(path.endswith(".pth") and "/" not in path for path in self._package.contents.files):
+            return b""
+        from asbuilt.package.python_sources import PythonSources
+
+        sources = PythonSources(self._package, self._site.note_read)
+        return b"\n".join(text for text in map(sources.read, sources.paths) if text and b"add_dll_directory" in text)
 
     def _may_be_loaded_first(self, miss: Miss, requester: Loaded) -> bool:
         """By Python code that opens libraries in its folder, or by a program of the package, as Java's are."""
