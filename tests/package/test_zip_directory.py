@@ -17,6 +17,12 @@ def archive(names=("a/", "a/b c.so", "d.txt"), comment=b"", extra=b""):
     return buffer.getvalue()
 
 
+def with_wide_end():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(zipfile, "ZIP_FILECOUNT_LIMIT", 2)
+        return archive()
+
+
 def by_zipfile(path):
     with zipfile.ZipFile(path) as opened:
         return opened.infolist()
@@ -31,6 +37,7 @@ def outcome(read, path):
 
 ARCHIVES = {
     "plain": archive(),
+    "plain, with the end of a ZIP64": with_wide_end(),
     "comment": archive(comment=b"a comment"),
     "extra field": archive(extra=b"UT\x01\0\0"),
     "another alphabet": archive(["库.so"]),
@@ -42,11 +49,12 @@ ARCHIVES = {
 def test_only_a_plain_table_is_read_without_zipfile(tmp_path, kind):
     (path := tmp_path / "a.zip").write_bytes(ARCHIVES[kind])
     assert outcome(read_directory, path) == outcome(by_zipfile, path)
-    assert isinstance(read_directory(path)[0], PlainEntry) == (kind == "plain")
+    assert isinstance(read_directory(path)[0], PlainEntry) == kind.startswith("plain")
 
 
-def test_a_damaged_table_reads_as_zipfile_reads_it(tmp_path):
-    rng, whole, path = random.Random(0), archive(), tmp_path / "a.zip"
+@pytest.mark.parametrize("whole", [archive(), with_wide_end()], ids=["plain", "ZIP64"])
+def test_a_damaged_table_reads_as_zipfile_reads_it(tmp_path, whole):
+    rng, path = random.Random(0), tmp_path / "a.zip"
     for _ in range(2000):
         data = bytearray(whole)
         for _ in range(rng.randint(1, 3)):

@@ -1,9 +1,10 @@
 """A zip archive's table of contents."""
 
 import io
-import re
 import struct
 import zipfile
+from functools import partial
+from operator import itemgetter
 from pathlib import Path
 from typing import IO, NamedTuple
 
@@ -11,9 +12,10 @@ from asbuilt.core import limits
 
 TOO_MANY_MEMBERS = "it has more than {} members"
 _ENTRY_SIGNATURE = b"PK\x01\x02"
-_ENTRY = struct.Struct("<4s2xBxHH4xIIIHI4xII")
+_ENTRY = struct.Struct("<2xBxHH4xIIIHI4xII")
 _END = struct.Struct("<4s6xHIIH")
-_PLAIN_NAME = re.compile(rb"[ -\[\]-~]+")
+_END_64, _END_64_LENGTH = struct.Struct("<4sQ20xQQQ4sIQI"), 44
+_PLAIN_LETTERS = bytes(range(ord(" "), ord("~") + 1)).replace(b"\\", b"")
 _PLAIN_VERSION = 20
 
 
@@ -52,27 +54,39 @@ def read_directory(path: Path) -> list[ZipEntry]:
 
 
 def _plain_entries(file: IO[bytes]) -> list[ZipEntry] | None:
-    """A table as wheel builders write it, in a third of zipfile's time, during which no other core has work.
+    """A table as wheel builders write it, by column and in a tenth of zipfile's time, when no other core has work.
 
-    None for all the rest, which is zipfile's to judge: ZIP64, extra fields, comments, other alphabets, damage.
+    None for all the rest, which is zipfile's to judge: extra fields, comments, other alphabets, damage.
     """
+    table, count = _table(file)
+    before, *records = table.split(_ENTRY_SIGNATURE)
+    if before or not 0 < count == len(records) or min(map(len, records)) <= _ENTRY.size:
+        return None
+    versions, flags, methods, checksums, packed, plain, name_sizes, additions, attributes, offsets = zip(
+        *map(_ENTRY.unpack_from, records), strict=True
+    )
+    names = tuple(map(itemgetter(slice(_ENTRY.size, None)), records))
+    if max(versions) > _PLAIN_VERSION or any(additions) or tuple(map(len, names)) != name_sizes:
+        return None
+    if b"".join(names).translate(None, _PLAIN_LETTERS):
+        return None
+    rows = zip(map(bytes.decode, names), flags, methods, checksums, packed, plain, attributes, offsets, strict=True)
+    return list(map(partial(tuple.__new__, PlainEntry), rows))
+
+
+def _table(file: IO[bytes]) -> tuple[bytes, int]:
+    """Its bytes and the number of its entries. Empty unless nothing but the end records follows it."""
     end = file.seek(0, io.SEEK_END) - _END.size
-    if end < 0:
-        return None
-    file.seek(end)
-    signature, count, size, start, comment_size = _END.unpack(file.read(_END.size))
+    if end < _END_64.size:
+        return b"", 0
+    file.seek(end - _END_64.size)
+    wide, (signature, count, size, start, comment_size) = file.read(_END_64.size), _END.unpack(file.read(_END.size))
+    record, length, *numbers, locator, disk, record_at, disks = _END_64.unpack(wide)
+    if locator == b"PK\x06\x07":  # as with more than 65,535 members
+        end, (count, size, start) = end - _END_64.size, numbers
+        if (record, length, disk, record_at, disks) != (b"PK\x06\x06", _END_64_LENGTH, 0, end, 1):
+            return b"", 0
     if signature != b"PK\x05\x06" or comment_size or start + size != end:
-        return None
+        return b"", 0
     file.seek(start)
-    table, position = file.read(size), 0
-    entries: list[ZipEntry] = []
-    while position + _ENTRY.size <= size:
-        signature, version, flags, method, crc, packed, plain, name_size, additions, attributes, offset = (
-            _ENTRY.unpack_from(table, position)
-        )
-        position += _ENTRY.size + name_size
-        name = table[position - name_size : position]
-        if signature != _ENTRY_SIGNATURE or version > _PLAIN_VERSION or additions or not _PLAIN_NAME.fullmatch(name):
-            return None
-        entries.append(PlainEntry(name.decode(), flags, method, crc, packed, plain, attributes, offset))
-    return entries if (position, len(entries)) == (size, count) else None
+    return file.read(size), count
