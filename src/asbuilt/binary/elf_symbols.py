@@ -2,9 +2,9 @@
 
 import sys
 from array import array
-from collections.abc import Iterator, Sequence
-from itertools import compress, repeat
-from operator import mul, not_
+from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
+from itertools import chain, compress, repeat
 
 from asbuilt.binary.elf_headers import SHT_DYNSYM, Elf
 from asbuilt.binary.gnu_hash import GnuHash, chains_are_short
@@ -17,6 +17,8 @@ _DT_GNU_HASH, _DT_VERSYM, _DT_RELACOUNT = 0x6FFFFEF5, 0x6FFFFFF0, 0x6FFFFFF9
 _DT_VERDEF, _DT_VERNEED = 0x6FFFFFFC, 0x6FFFFFFE
 _STB_LOCAL, _STB_WEAK = 0, 2
 _IS_GLOBAL = bytes(info >> 4 != _STB_LOCAL for info in range(256))
+_IS_WEAK = bytes(info >> 4 == _STB_WEAK for info in range(256))
+_IS_ZERO = b"\1".ljust(256, b"\0")
 _VERSION_IS_WEAK = 2
 _EM_MIPS = 8
 _MOST_VERSIONS = 0x8000
@@ -41,34 +43,42 @@ def read_symbols(elf: Elf) -> tuple[SymbolTable, dict[str, tuple[str, ...]]]:
 
     count = _symbol_count(elf)
     table = _table(elf, count)
-    if elf.is_64_bit:
-        names, infos, sections = _numbers(elf, table, "I")[::6], table[4::24], _numbers(elf, table, "H")[3::12]
-    else:
-        names, infos, sections = _numbers(elf, table, "I")[::4], table[12::16], _numbers(elf, table, "H")[7::8]
+    size, info_at, section_at = (24, 4, 6) if elf.is_64_bit else (16, 12, 14)
+    names, infos = _numbers(elf, memoryview(table).cast("I")[:: size // 4].tobytes(), "I"), table[info_at::size]
+    undefined = _both(*(table[at::size].translate(_IS_ZERO) for at in (section_at, section_at + 1)))
+    exported = _both(undefined.translate(_IS_ZERO), infos.translate(_IS_GLOBAL))
     versions = array("H", [1]) * count
     if _DT_VERSYM in elf.tags:
         versions = _numbers(elf, elf.read_mapped(elf.tags[_DT_VERSYM], 2 * count, "the symbol version table"), "H")
 
-    unversioned: tuple[str | None, str | None] = (None, None)
-    origins: dict[int, tuple[str | None, str | None]] = {index: (name, library) for index, library, name, _ in needs}
-    used = _relocated_symbols(elf)
-    numbers = [n for n in compress(range(count), map(not_, sections)) if names[n] and (used is None or n in used)]
+    numbers = _relocated_among(elf, [n for n in compress(range(undefined.rfind(1) + 1), undefined) if names[n]])
     starts = array("I", map(names.__getitem__, numbers))
-    imports = tuple(
-        Import(
-            elf.strings[start:end].decode("latin-1"),
-            *origins.get(versions[number] & ~HIDDEN_VERSION, unversioned),
-            infos[number] >> 4 == _STB_WEAK,
-        )
-        for number, start, end in zip(numbers, starts, _name_ends(elf, starts), strict=True)
+    spelt = map(elf.strings.__getitem__, map(slice, starts, _name_ends(elf, starts)))
+    wanted = [versions[number] & ~HIDDEN_VERSION for number in numbers]
+    columns = (
+        map(bytes.decode, spelt, repeat("latin-1")),
+        map({index: name for index, _, name, _ in needs}.get, wanted),
+        map({index: library for index, library, _, _ in needs}.get, wanted),
+        map(bool, map(infos.translate(_IS_WEAK).__getitem__, numbers)),
     )
-    exported = bytes(map(bool, map(mul, sections, infos.translate(_IS_GLOBAL))))
-    offsets, indexes = array("I", compress(names, exported)), array("H", compress(versions, exported))
+    imports = tuple(map(partial(tuple.__new__, Import), zip(*columns, strict=True)))
+    offsets, indexes = _chosen(names, exported), _chosen(versions, exported)
     defined = dict(_version_definitions(elf))
     if not _are_surely_short(elf, offsets):
         _name_ends(elf, offsets)
     hashed = _hash_table(elf, exported, names, versions)
     return SymbolTable(imports, elf.strings, offsets, indexes, defined, hashed), required
+
+
+def _both(one: bytes, other: bytes) -> bytes:
+    """Of two columns with 0 or 1 for each symbol."""
+    return (int.from_bytes(one, "big") & int.from_bytes(other, "big")).to_bytes(len(one), "big")
+
+
+def _chosen(column: "array[int]", flags: bytes) -> "array[int]":
+    """With a GNU hash table the exports come last, and are copied in one piece."""
+    rest = flags.rfind(0) + 1
+    return array(column.typecode, compress(column, flags[:rest])) + column[rest:]
 
 
 def _are_surely_short(elf: Elf, offsets: "array[int]") -> bool:
@@ -154,7 +164,7 @@ def _symbol_count(elf: Elf) -> int:
     first_hashed, buckets_at, beyond = _gnu_hash_layout(elf)
     last = max(_numbers(elf, elf.read_mapped(buckets_at, beyond - buckets_at, what), "I"), default=0)
     if last < first_hashed:
-        return max(first_hashed, max(_relocated_symbols(elf) or [0]) + 1)
+        return max(first_hashed, max(chain.from_iterable(_relocated_symbols(elf)), default=0) + 1)
     chains_at = elf.offset_of(buckets_at, what) + beyond - buckets_at - 4 * first_hashed
     for number in range(last, last + _LONGEST_HASH_CHAIN):
         if elf.unpack("I", chains_at + 4 * number, what)[0] & 1:
@@ -162,10 +172,18 @@ def _symbol_count(elf: Elf) -> int:
     raise Damaged(f"{what} does not end")
 
 
-def _relocated_symbols(elf: Elf) -> set[int] | None:
+def _relocated_among(elf: Elf, numbers: list[int]) -> list[int]:
     """The symbols that the loader will look up; an undefined one that nothing refers to does no harm."""
     if elf.machine == _EM_MIPS:  # binds through its GOT, without relocations
-        return None
+        return numbers
+    unused = set(numbers)
+    for symbols in _relocated_symbols(elf):
+        unused.difference_update(symbols if unused else ())
+    return [number for number in numbers if number not in unused]
+
+
+def _relocated_symbols(elf: Elf) -> Iterator[Iterable[int]]:
+    """For each table of relocations, the numbers of their symbols."""
     tags, word = elf.tags, elf.layout("W").size
     # Relative relocations come first, are the great majority, and name no symbol.
     relative = min(tags.get(_DT_RELACOUNT, 0) * 3 * word, tags.get(_DT_RELASZ, 0))
@@ -174,15 +192,13 @@ def _relocated_symbols(elf: Elf) -> set[int] | None:
         (tags.get(_DT_REL, 0), tags.get(_DT_RELSZ, 0), 2),
         (tags.get(_DT_JMPREL, 0), tags.get(_DT_PLTRELSZ, 0), 3 if tags.get(_DT_PLTREL) == _DT_RELA else 2),
     )
-    used: set[int] = set()
     for address, size, words in tables:
         data = elf.read_mapped(address, size - size % (words * word), "a relocation table")
         halves = _numbers(elf, data, "I")
         if elf.is_64_bit:
-            used.update(halves[3 if elf.order == "<" else 2 :: 2 * words])
+            yield halves[3 if elf.order == "<" else 2 :: 2 * words]
         else:
-            used.update(info >> 8 for info in halves[1::words])
-    return used
+            yield (info >> 8 for info in halves[1::words])
 
 
 def _chain(elf: Elf, offset: int, fields: str, what: str) -> Iterator[tuple[int, tuple[int, ...]]]:

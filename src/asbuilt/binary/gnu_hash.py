@@ -7,6 +7,8 @@ from functools import lru_cache
 _HASHED_AT_ONCE = 256
 _POWERS = [pow(33, exponent, 1 << 32) for exponent in range(_HASHED_AT_ONCE + 1)]
 _LONGEST_CHAIN = 256
+_DIGITS = b"0123456789abcdef"
+_HIGH_DIGIT, _LOW_DIGIT = bytes(digit for digit in _DIGITS for _ in range(16)), _DIGITS * 16
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -20,18 +22,19 @@ class GnuHash:
     strings: bytes
 
     def versions_of(self, name: str) -> tuple[int, ...]:
-        wanted = hash_of(name)
-        number, found = self.buckets[wanted % len(self.buckets)], []
+        wanted, chains = hash_of(name), self.chains
+        number = self.buckets[wanted % len(self.buckets)]
+        found: tuple[int, ...] = ()
         while number:
-            recorded = self.chains[number]
+            recorded = chains[number]
             if (
-                recorded | 1 == wanted | 1
+                recorded ^ wanted < 2
                 and self.is_exported[number]
                 and self.strings.startswith(name.encode("latin-1") + b"\0", self.offsets[number])
             ):
-                found.append(self.versions[number])
+                found += (self.versions[number],)
             number = 0 if recorded & 1 else number + 1
-        return tuple(found)
+        return found
 
 
 def chains_are_short(lowest_bytes: bytes) -> bool:
@@ -43,8 +46,8 @@ def chains_are_short(lowest_bytes: bytes) -> bool:
 @lru_cache(maxsize=1 << 15)
 def hash_of(name: str) -> int:
     """5381 followed by the name's bytes as digits in base 33, so `int` can do the work, half a byte at a time."""
-    value = 5381
-    for start in range(0, len(name), _HASHED_AT_ONCE):
-        digits = name[start : start + _HASHED_AT_ONCE].encode("latin-1").hex()
-        value = (value * _POWERS[len(digits) // 2] + 16 * int(digits[::2], 33) + int(digits[1::2], 33)) & 0xFFFFFFFF
+    value, spelt, done = 5381, name.encode("latin-1"), 0
+    while part := spelt[done : done + _HASHED_AT_ONCE]:
+        high, low = int(part.translate(_HIGH_DIGIT), 33), int(part.translate(_LOW_DIGIT), 33)
+        value, done = (value * _POWERS[len(part)] + 16 * high + low) & 0xFFFFFFFF, done + _HASHED_AT_ONCE
     return value
