@@ -41,10 +41,13 @@ def command(target: str | None, conda: bool, no_cache: bool, config: "options.Co
     To ask before installing, give -r FILE, NAME==VERSION, or a uv.lock, pylock.toml, environment.yml, conda-lock.yml
     or pixi.lock. Only these, --with-deps and --suggest use the network.
     """
-    from asbuilt.audit import text
     from asbuilt.audit.run import audit
+    from asbuilt.core import chores
 
+    chores.add("asbuilt.audit.text", "asbuilt.report.formats", "asbuilt.core.secrets")
     wanted, maps = guard_options.given_target(target, conda, config), output.wants_html()
     with output.progress_bar() as bar:
         report = audit(target=wanted, conda=conda, config=config, cache=not no_cache, maps=maps, progress=bar, **flags)
+    from asbuilt.audit import text
+
     return output.print_report(report, text)

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from fnmatch import fnmatchcase
 from functools import partial
+from typing import TYPE_CHECKING
 
 from asbuilt.config import Config, ConfigError, Waiver
 from asbuilt.core.errors import AsbuiltError
@@ -14,7 +15,9 @@ from asbuilt.core.registry import rules_of
 from asbuilt.core.rule import Rule
 from asbuilt.core.text import printable, suggestion
 from asbuilt.target import Target
-from asbuilt.target.circumstances import Circumstances
+
+if TYPE_CHECKING:
+    from asbuilt.target.circumstances import Circumstances
 
 RULE = Rule(
     "unused-waiver",
@@ -37,7 +40,7 @@ class Waivers:
 
     def __init__(self, config: Config, rule_ids: Iterable[str]) -> None:
         self._config = config
-        rules = set(rule_ids)
+        rules = set(rule_ids if config.waivers else ())
         for waiver in config.waivers:
             if waiver.rule not in rules and waiver.rule not in waivable_ids():
                 hint = suggestion(waiver.rule, waivable_ids(), 0.6)
@@ -51,6 +54,10 @@ class Waivers:
     ) -> list[Finding]:
         """`variant` is the conda variant that the subject is built for."""
         result = list(findings)
+        if not self._waivers:
+            return result
+        from asbuilt.target.circumstances import Circumstances
+
         circumstances = Circumstances(variant, partial(_version_in, subject))
         for waiver in self._waivers:
             if _is_about(waiver, subject) and self._holds(waiver, target, circumstances, result):
@@ -72,7 +79,7 @@ class Waivers:
             if waiver in self._in_force and waiver not in self._used
         ]
 
-    def _holds(self, waiver: Waiver, target: Target, circumstances: Circumstances, findings: list[Finding]) -> bool:
+    def _holds(self, waiver: Waiver, target: Target, circumstances: "Circumstances", findings: list[Finding]) -> bool:
         try:
             return waiver.when is None or waiver.when.holds_in(target, circumstances)
         except AsbuiltError as error:

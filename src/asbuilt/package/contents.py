@@ -15,7 +15,7 @@ _TEXT_AND_PICTURE_SUFFIXES = """
     .c .cc .cfg .cpp .css .csv .cu .cuh .cxx .f .f90 .gif .h .hh .hpp .htm .html .hxx .inc .ini .inl .ipp .jinja .jpg
     .js .json .md .pc .pl .pm .png .pod .proto .pxd .py .pyc .pyi .pyx .rst .svg .tcc .tcl .toml .txt .xml .yaml .yml
 """
-_NEVER_BINARY = tuple(_TEXT_AND_PICTURE_SUFFIXES.split())
+_NEVER_BINARY = frozenset(_TEXT_AND_PICTURE_SUFFIXES.split())
 _READ_AS_TEXT = re.compile(
     r"""\.dist-info/(METADATA|WHEEL|RECORD)$
     | ^info/(index\.json|paths\.json|hash_input\.json|has_prefix)$
@@ -98,7 +98,7 @@ def is_wanted_as_text(path: str) -> bool:
 
 
 def is_worth_reading(path: str) -> bool:
-    return not path.endswith(_NEVER_BINARY) or is_wanted_as_text(path)
+    return path[path.rfind(".") :] not in _NEVER_BINARY or (path.endswith(_TEXT_ENDINGS) and is_wanted_as_text(path))
 
 
 def read_member(path: str, source: Source) -> Member:

@@ -69,7 +69,7 @@ class Evidence:
         return ()
 
     def _uses_what_it_bundles(self, accelerator: str) -> bool:
-        return "nvcc" in self.package.file_names or any(gpu_libraries(binary, accelerator) for binary in self.own)
+        return self.package.has_file_named("nvcc") or any(gpu_libraries(binary, accelerator) for binary in self.own)
 
     def use_of(self, accelerator: str) -> tuple[Use, tuple[Binary, ...]] | None:
         """The strongest sign that it uses an accelerator, and the binaries that show it."""

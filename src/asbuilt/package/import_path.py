@@ -1,4 +1,4 @@
-"""The folders that Python searches, in order, and the libraries that are loaded before any import."""
+"""The folders that Python and the loader are told to search, and the libraries that are loaded before any import."""
 
 import os
 import re
@@ -66,3 +66,8 @@ def user_site(python: Interpreter, variables: Mapping[str, str], root: Path | No
     if not base and "HOME" not in variables:
         return None
     return locate(Path(base or Path(variables["HOME"], ".local"), "lib", python.folder_name, "site-packages"), root)
+
+
+def own_library_path() -> tuple[str, ...]:
+    variable = os.environ.get("LD_LIBRARY_PATH", "")
+    return tuple(Path(entry or ".").absolute().as_posix() for entry in re.split("[:;]", variable)) if variable else ()

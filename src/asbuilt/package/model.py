@@ -93,9 +93,14 @@ class Package:
         unlinked = (Kind.STATIC, Kind.OBJECT) if self.loadable else ()
         return tuple(binary for binary in intact if binary.kind not in unlinked)
 
+    def has_file_named(self, name: str) -> bool:
+        """In any folder and letter case. `name` is in lower case."""
+        return f"/{name}\0" in self._listing
+
     @cached_property
-    def file_names(self) -> frozenset[str]:
-        return frozenset(path.rpartition("/")[2].lower() for path in self.contents.files)
+    def _listing(self) -> str:
+        """Few names are ever asked for, so one text is quicker than a set of them all."""
+        return "/" + "\0/".join(self.contents.files).lower() + "\0"
 
     @cached_property
     def top_folders(self) -> frozenset[str]:

@@ -1,11 +1,13 @@
 """Open a path as a package, going by what it holds and not by what it is called."""
 
+import re
 import stat
 from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
 from asbuilt.binary import SNIFF_SIZE, is_recognised
+from asbuilt.core import chores
 from asbuilt.core.errors import InputError
 from asbuilt.core.streams import compression_of
 from asbuilt.package import contents as members
@@ -73,7 +75,8 @@ def _read_zip(path: Path, workers: Workers) -> Package:
     parts = tars.conda_parts(entries)
     if parts or path.suffix.lower() == ".conda":
         return Package(path, Form.CONDA, tars.read_conda(path, parts, workers))
-    is_wheel = path.suffix.lower() == ".whl"
+    if is_wheel := path.suffix.lower() == ".whl":
+        chores.add("packaging.utils")
     found = zips.read_zip(path, entries, workers, follows_links=not is_wheel)
     return Package(path, Form.WHEEL if is_wheel else Form.ARCHIVE, found)
 
@@ -101,8 +104,8 @@ def _with_metadata(package: Package) -> Package:
             found.texts[folder + "METADATA"], found.texts.get(folder + "WHEEL", ""), source
         )
         if records:
-            lines = found.texts.get(folder + "RECORD", "").split("\n")
-            found = replace(found, absent=_lost_libraries(found, (line.partition(",")[0] for line in lines)))
+            listed = re.findall(r"\n([^,\n]+)", "\n" + found.texts.get(folder + "RECORD", ""))
+            found = replace(found, absent=_lost_libraries(found, listed))
             form = Form.WHEEL if package.root is None else package.form
             package = replace(package, form=form, metadata=record, contents=found)
         elif _has_binaries_beside(found, folder):

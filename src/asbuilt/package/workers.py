@@ -1,9 +1,11 @@
 """The threads that read binaries. Inflating and scanning release the GIL."""
 
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError, ThreadPoolExecutor
 from typing import Protocol, TypeVar
+
+from asbuilt.core import chores
 
 _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
@@ -42,12 +44,26 @@ class Workers:
         self._files.shutdown(cancel_futures=True)
         self._packages.shutdown(cancel_futures=True)
 
-    def map_files(self, read: Callable[[_Item], _Result], files: Iterable[_Item]) -> list[_Result]:
-        return list((self._files.map if self._threads > 1 else map)(read, files))
+    def map_files(
+        self, read: Callable[[_Item], _Result], files: Iterable[_Item], small: Iterable[_Item] = ()
+    ) -> list[_Result]:
+        """`small` files keep the GIL busy, so the caller's own thread reads them while the others inflate."""
+        under_way = self._start(self._files, read, files)
+        of_small = list(map(read, small))
+        return [*under_way, *of_small]
 
     def map_packages(self, read: Callable[[_Item], _Result], packages: Iterable[_Item]) -> list[_Result]:
         """A pool of its own, since these wait for `map_files`."""
-        return list((self._packages.map if self._threads > 1 else map)(read, packages))
+        return list(self._start(self._packages, read, packages))
+
+    def _start(
+        self, pool: ThreadPoolExecutor, read: Callable[[_Item], _Result], items: Iterable[_Item]
+    ) -> Iterator[_Result]:
+        if self._threads == 1 or not (items := list(items)):
+            return map(read, items)
+        results = pool.map(read, items)
+        chores.do()
+        return results
 
     def expect(self, size: int) -> None:
         if self._progress:

@@ -4,8 +4,9 @@ import io
 import stat
 import struct
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import partial
+from itertools import filterfalse
 from pathlib import Path
 from typing import IO
 
@@ -23,6 +24,7 @@ from asbuilt.package.zip_directory import ZipEntry, read_directory
 _LOCAL_HEADER = struct.Struct("<4s22xHH")
 _ENCRYPTED = 1
 LONGEST_LINK = 4096
+_WORTH_A_THREAD = 256 << 10
 _STREAMS = {zipfile.ZIP_BZIP2: "bzip2", 93: "zstd"}
 
 
@@ -57,9 +59,8 @@ def read_zip(path: Path, entries: list[ZipEntry], workers: Workers, *, follows_l
     named = {contents.member_path(entry.filename): entry for entry in entries}
     allowance = Allowance(path.stat().st_size)
 
-    def chosen() -> Iterator[str]:
-        # The largest are being inflated while the rest are still being chosen.
-        for name in filter(contents.is_worth_reading, sorted(named, key=lambda name: -named[name].file_size)):
+    def chosen(names: Iterable[str]) -> Iterator[str]:
+        for name in filter(contents.is_worth_reading, names):
             workers.expect(named[name].compress_size)
             yield name
 
@@ -75,8 +76,11 @@ def read_zip(path: Path, entries: list[ZipEntry], workers: Workers, *, follows_l
         except Damaged as damage:
             return Member(name, damage=str(damage))
 
+    large = [name for name, entry in named.items() if entry.file_size > _WORTH_A_THREAD]
+    large.sort(key=lambda name: -named[name].file_size)
+    small = filterfalse(set(large).__contains__, named)
     with limits.reading(path):
-        return contents.collect(workers.map_files(read, chosen()), named)
+        return contents.collect(workers.map_files(read, chosen(large), chosen(small)), named)
 
 
 def _read_entry(path: Path, entry: ZipEntry, name: str, workers: Workers) -> Member:

@@ -24,7 +24,7 @@ from samples import (
 )
 
 import asbuilt
-from asbuilt.audit import auditor
+from asbuilt.audit import evaluate
 from asbuilt.audit.cache import snapshot, store
 from asbuilt.package import disk, inputs
 
@@ -171,14 +171,14 @@ def test_a_source_folder_that_gains_a_binary_is_no_longer_passed_over(tmp_path, 
 
 def test_a_file_that_changes_while_it_is_read_is_not_kept(tmp_path, monkeypatch):
     library = gpu_library(tmp_path / "p/libk.so", fatbin("sm_80"))
-    judge = auditor.evaluate.judge
+    judge = evaluate.judge
 
     def judge_and_rebuild(*arguments):
         gpu_library(library, fatbin("sm_75"))
         return judge(*arguments)
 
     with monkeypatch.context() as patch:
-        patch.setattr(auditor.evaluate, "judge", judge_and_rebuild)
+        patch.setattr(evaluate, "judge", judge_and_rebuild)
         assert errors(cached(tmp_path / "p", "t4")) == ["gpu-arch"]
     assert errors(cached(tmp_path / "p", "t4")) == []
 

@@ -16,6 +16,7 @@ from asbuilt.audit.cache.footprint import Footprint, stamp_of
 from asbuilt.core import files
 from asbuilt.core.errors import InputError
 from asbuilt.core.path_kinds import kind_of
+from asbuilt.core.streams import fastest
 
 SECTIONS = ("audits", "builds", "packages")
 _DAY = 24 * 3600
@@ -73,7 +74,7 @@ class Cache:
         body = json.dumps([read, list(footprint.passed)]).encode() + b"\n" + answer
         with suppress(OSError, InputError):
             self._folder.mkdir(0o700, parents=True, exist_ok=True)
-            files.write(entry, _seal(entry, body, stamps) + zlib.compress(body, 1))
+            files.write(entry, _seal(entry, body, stamps) + fastest("isal_zlib", "zlib").compress(body, 1))
             self._prune()
 
     def _entry(self, question: object) -> Path:

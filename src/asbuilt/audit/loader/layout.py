@@ -63,9 +63,8 @@ def _anchor(
     folders = tuple(dict.fromkeys(folder.as_posix() for folder in searched))
     if environments and folders:
         return _prefix_of(environments[0]), folders
-    inner = next(
-        (match[0] for p in (subject, *companions) for match in map(_SITE_FOLDER.match, p.contents.files) if match), None
-    )
+    names = (name for one in (subject, *companions) for name in one.contents.files if "site-packages/" in name)
+    inner = next((match[0] for match in map(_SITE_FOLDER.match, names) if match), None)
     if environments or subject.root is None:
         prefix = _prefix_of(environments[0]) if environments else NOWHERE
         is_windows = any(binary.os == "windows" for binary in subject.host_binaries) and subject.ecosystem == CONDA
@@ -95,7 +94,8 @@ def _in_place(package: Package) -> dict[str, str]:
 def _installed(package: Package, site: Site) -> dict[str, str]:
     files, site_folder = package.contents.files, site.site_folders[0]
     if package.ecosystem == PIP:
-        return {name: wheel_place(name, f"{site.prefix}/", f"{site_folder}/") for name in files}
+        prefix, root = f"{site.prefix}/", f"{site_folder}/"
+        return {name: wheel_place(name, prefix, root) if ".data/" in name else root + name for name in files}
     if package.metadata and package.metadata.is_noarch_python:
         root = posixpath.dirname(site_folder)
         return {name: f"{root if name.startswith('site-packages/') else site.prefix}/{name}" for name in files}

@@ -6,7 +6,8 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cache, cached_property
+from itertools import filterfalse
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -76,6 +77,7 @@ class Site:
         self._files: dict[str, File] = {}
         self._resolved: dict[str, str | None] = {}
         self._places: dict[Package, dict[str, str]] = {}
+        self._nearest_root = cache(lambda package: min(self._places[package], key=len))
         self._disk_roots: list[str] = []
         self._listed: list[tuple[str, Owner]] = []
         # What the disk held at each path that was asked for: a result holds for as long as these stay as they are.
@@ -103,8 +105,9 @@ class Site:
         self._listed += [(places[name], owner) for name in sorted(named)]
         if on_disk:
             return
-        for name, place in places.items():
-            self._entries.setdefault(place, contents.symlinks.get(name, FILE))
+        for name in contents.symlinks.keys() & places.keys():
+            self._entries.setdefault(places[name], contents.symlinks[name])
+        self._entries.update(dict.fromkeys(filterfalse(self._entries.__contains__, places.values()), FILE))
         for folder in {place.rpartition("/")[0] for place in places.values()}:
             while folder.strip("/") and folder not in self._entries and self._on_disk(folder) is None:
                 self._entries[folder] = FOLDER
@@ -137,7 +140,7 @@ class Site:
         if name in places:
             return places[name]
         # A file that it does not ship: go by one that it does.
-        known = min(places, key=len)
+        known = self._nearest_root(package)
         return posixpath.normpath(posixpath.join(places[known].removesuffix(known), name))
 
     def file_of(self, package: Package, binary: Binary) -> File:

@@ -1,6 +1,5 @@
 """The machine's side of the search: its library cache, its default folders and LD_LIBRARY_PATH."""
 
-import os
 import re
 import struct
 from collections.abc import Mapping
@@ -10,6 +9,7 @@ from pathlib import Path
 from asbuilt.binary.symbols import to_text
 from asbuilt.core.errors import InputError
 from asbuilt.package.disk import RecentLibraries
+from asbuilt.package.import_path import own_library_path
 
 _CACHE_MAGIC = b"glibc-ld.so.cache1.1"
 _CACHE_HEADER_SIZE, _CACHE_ENTRY_SIZE = 48, 24
@@ -53,11 +53,6 @@ def musl_folders(listing: str) -> list[str]:
         return re.findall(r"[^:\n]+", to_text(Path(listing).read_bytes()))
     except OSError:
         return ["/lib", "/usr/local/lib", "/usr/lib"]
-
-
-def own_library_path() -> tuple[str, ...]:
-    variable = os.environ.get("LD_LIBRARY_PATH", "")
-    return tuple(Path(entry or ".").absolute().as_posix() for entry in re.split("[:;]", variable)) if variable else ()
 
 
 def library_folder_names(arch: str) -> tuple[str, ...]:

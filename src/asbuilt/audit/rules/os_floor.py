@@ -109,7 +109,7 @@ def _is_bundled_program(case: Case, binary: Binary) -> bool:
 
 def _too_new(case: Case, system: str, floor: Version) -> _Needs:
     """The binaries that need more than `floor`, the neediest first."""
-    if "libc.so.6" in case.package.file_names:  # a sysroot or a container image brings its own
+    if case.package.has_file_named("libc.so.6"):  # a sysroot or a container image brings its own
         return {}
     needs = {binary: _needed(binary, system) or () for binary in case.evidence.native}
     return {
@@ -147,7 +147,7 @@ def _beyond_policy(case: Case, floor: Version, who: str) -> Iterator[Finding]:
     for binary in case.evidence.native:
         promised = promised_versions(binary.arches[0], floor)
         for library, names in binary.linkage.version_needs.items() if promised else ():
-            if not _SYSTEMS_OWN.fullmatch(library) or library in case.package.file_names:
+            if not _SYSTEMS_OWN.fullmatch(library) or case.package.has_file_named(library):
                 continue
             for name in names:
                 family, version = split_symbol_version(name)

@@ -54,7 +54,7 @@ def _bundled(case: Case, stubs: list[Binary]) -> Iterator[Finding]:
     remedy = "Leave it out of the package: with auditwheel, pass --exclude libcuda.so.1."
     if exposed := [binary for binary in stubs if binary not in set_aside]:
         yield RULE.error("it ships a link-time stub as if it were the real library", exposed, remedy=remedy)
-    if set_aside and (is_vendor_package(case.package.key) or "nvcc" in case.package.file_names):
+    if set_aside and (is_vendor_package(case.package.key) or case.package.has_file_named("nvcc")):
         yield RULE.note("it holds link-time stubs, as a CUDA toolkit does; keep them off every search path", set_aside)
     elif set_aside:
         yield RULE.warning("it ships link-time stubs, which work for nothing but linking", set_aside, remedy=remedy)
