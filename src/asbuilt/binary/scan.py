@@ -5,6 +5,7 @@ Once found it is stepped over, which in a GPU library is most of the file.
 """
 
 import re
+import threading
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cache, partial
@@ -25,6 +26,8 @@ _NUMPY_API = b"against NumPy C-API version 0x%x (NumPy "
 _CUDA_LIBRARIES = tuple(b"libcu" + name for name in b"dart. blas. blasLt. dnn fft. solver. sparse.".split())
 _OVERLAP = 128
 _ALWAYS_SAMPLED, _SAMPLED_ONE_IN = 4, 32
+# Else every thread would compile the matcher for itself.
+_compiling = threading.Lock()
 
 
 @dataclass
@@ -45,13 +48,15 @@ class Scan:
 def scan(source: Source, passed_over: Sequence[range] = ()) -> Scan:
     result = Scan(Effort(source.size))
     hits = limits.Tally(limits.ENTRIES, "it has more than {} of the strings that asbuilt looks for")
+    with _compiling:
+        matcher = _matcher()
     position = 0
     while position < source.size:
         if beyond := max((extent.stop for extent in passed_over if position in extent), default=0):
             position = beyond
             continue
         window_start, window_end = position, position + CHUNK_SIZE
-        found = _matcher().find(source.read(window_start, CHUNK_SIZE + _OVERLAP))
+        found = matcher.find(source.read(window_start, CHUNK_SIZE + _OVERLAP))
         hits.add(len(found))
         for offset, needle in found:
             if not position <= window_start + offset < window_end:

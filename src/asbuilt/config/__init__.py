@@ -10,7 +10,6 @@ from typing import Any, NoReturn
 from asbuilt.config import keys
 from asbuilt.core import documents, text
 from asbuilt.core.errors import AsbuiltError, InputError
-from asbuilt.core.programs import words_of
 from asbuilt.core.registry import profile_names
 from asbuilt.target import Condition, Target, is_token
 
@@ -271,6 +270,8 @@ def _build_extra(table: Table, targets: tuple[str, ...]) -> BuildExtra:
 
     def words(key: str) -> tuple[str, ...]:
         """A single string is split as by a shell."""
+        from asbuilt.core.programs import words_of
+
         given = table.strings(key)
         return tuple(words_of(given[0])) if isinstance(table.values.get(key), str) else given
 

@@ -10,7 +10,6 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
-from asbuilt.core import programs
 from asbuilt.core.documents import text_of
 from asbuilt.core.errors import InputError
 from asbuilt.package import import_path, metadata, shadowing
@@ -212,6 +211,8 @@ def _interpreter_environment(python: Path, root: Path | None) -> Environment:
 
 def _behind_shim(shim: Path) -> Path:
     """Ask a pyenv or asdf shim which Python it starts. -I and -S keep the environment's own code from running."""
+    from asbuilt.core import programs
+
     command = [str(shim), "-I", "-S", "-c", "import sys; print(sys.executable)"]
     if not shim.name.lower().startswith(("python", "pypy")):
         raise InputError(shim, "it is not a Python interpreter")
