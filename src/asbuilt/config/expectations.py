@@ -7,7 +7,7 @@ from typing import Any
 
 from asbuilt.config import Expectation, load_config
 from asbuilt.config.keywords import Term, parse_keywords
-from asbuilt.core import files, text
+from asbuilt.core import documents, files, text
 from asbuilt.core.errors import AsbuiltError, InputError
 from asbuilt.target import Condition
 from asbuilt.target.errors import SpanError
@@ -98,7 +98,7 @@ def entries_in(path: Path) -> tuple[Expectation, ...]:
         return ()
     if not path.is_file():
         raise InputError(path, "it is not a regular file")
-    if _is_pyproject(path) and "asbuilt" not in _document(text.decode(path.read_bytes()), path).get("tool", {}):
+    if _is_pyproject(path) and "asbuilt" not in _document(documents.read_text(path), path).get("tool", {}):
         return ()
     return load_config(path).expectations
 
@@ -114,7 +114,7 @@ def add_expectations(path: Path, entries: Sequence[Expectation]) -> list[Expecta
             for entry in entries
         )
         if new := [entry for entry in trimmed if entry.tests]:
-            old = path.read_bytes() if path.exists() else b""
+            old = documents.with_byte_order_mark(path.read_bytes()) if path.exists() else b""
             files.write(path, text.encoded_like(old, _extended(text.decode(old), new, path)))
     return new
 

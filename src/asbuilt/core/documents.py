@@ -1,5 +1,6 @@
 """Read a file as text, and a text as a document, with errors that name the file."""
 
+import json
 import os
 import re
 import sys
@@ -14,7 +15,13 @@ def read_text(path: Path) -> str:
     with naming(path), limits.reading(path), path.open("rb") as file:
         data = file.read(limits.TEXT_SIZE.value + 1 if path.is_char_device() else -1)
         limits.TEXT_SIZE.check(len(data), "it is a text of more than {}")
-    return text.decode(data)
+    return text.decode(with_byte_order_mark(data))
+
+
+def with_byte_order_mark(data: bytes) -> bytes:
+    """asbuilt 0.1.0 read UTF-16 that has none, so stored files may lack it. charset-normalizer needs it."""
+    encoding = json.detect_encoding(data)
+    return "\ufeff".encode(encoding) + data if encoding in ("utf-16-le", "utf-16-be") else data
 
 
 def text_of(path: str | Path) -> str:
