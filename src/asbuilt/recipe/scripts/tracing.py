@@ -5,7 +5,7 @@ import re
 import shlex
 from collections.abc import Mapping
 from dataclasses import replace
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any
 
 from asbuilt.recipe.expressions import parse_python
@@ -41,16 +41,17 @@ def add_traces(recipe: Recipe) -> None:
 def traced_with(recipe: Recipe, output: Output, variant: Variant) -> Output:
     """The output as it would be if its build scripts saw another variant."""
     scripts = [script for script in output.scripts if not script.is_test]
-    words = _words("\n".join(script.text for script in (*recipe.script_files, *scripts)))
+    words = frozenset().union(*(_words(script.text) for script in (*recipe.script_files, *scripts)))
     traces = [trace_of(script, _environment(variant, output, script, words), recipe.folder) for script in scripts]
     return replace(output, traces=traces)
 
 
-def _words(text: str) -> set[str]:
-    return set(re.findall(r"\w+", text.lower()))
+@lru_cache(maxsize=256)
+def _words(text: str) -> frozenset[str]:
+    return frozenset(re.findall(r"\w+", text.lower()))
 
 
-def _environment(variant: Variant, output: Output, script: Script, words: set[str]) -> dict[str, Value]:
+def _environment(variant: Variant, output: Output, script: Script, words: frozenset[str]) -> dict[str, Value]:
     given = {
         **variant.values,
         "RECIPE_DIR": RECIPE_DIR,
