@@ -13,7 +13,7 @@ from samples import cc, conda, fatbin, gpu_library, only, symlink, tarred, wheel
 
 import asbuilt
 from asbuilt.binary import elf
-from asbuilt.package import compression, contents
+from asbuilt.package import compression, contents, zips
 from asbuilt.package.tar_stream import TarStream
 
 PACKERS = {
@@ -79,6 +79,21 @@ def test_tables_outside_the_kept_ranges_take_a_second_pass(tmp_path, monkeypatch
     monkeypatch.setattr(contents, "read_spooled", lambda *a: spooled.append(a[0]) or read_spooled(*a))
     binary = asbuilt.inspect(PACKERS[form](tmp_path / "t")).to_json()["binaries"][0]
     assert (spooled, binary["rpath"], binary["sass"]) == (["liba.so"], ["/x"], {"sm_80": 1})
+
+
+@pytest.mark.parametrize("fault", [None, "checksum", "tables not kept"])
+def test_the_largest_member_reads_the_same_on_two_threads(tmp_path, monkeypatch, fault):
+    gpu_library(tmp_path / "t/liba.so", fatbin("sm_80"), extra="const char filler[40000000] = {1};")
+    with zipfile.ZipFile(path := tmp_path / "a.zip", "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
+        archive.write(tmp_path / "t/liba.so", "liba.so")
+        archive.filelist[0].CRC += fault == "checksum"
+    if fault == "tables not kept":
+        monkeypatch.setattr(elf, "plan", lambda source: [])
+    ahead, read_ahead = [], zips.read_ahead
+    monkeypatch.setattr(zips, "read_ahead", lambda chunks: ahead.append(chunks) or read_ahead(chunks))
+    alone, together = (asbuilt.audit(path, "sm80", jobs=jobs) for jobs in (1, 2))
+    assert (together.to_json(), len(ahead)) == (alone.to_json(), 1)
+    assert ("corrupt" in [finding.rule for finding in together.findings]) == (fault == "checksum") != together.ok
 
 
 def test_a_large_library_is_streamed_in_little_memory_and_no_disk(tmp_path):

@@ -147,7 +147,7 @@ def main() -> NoReturn:
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
     # Readers make many objects and few cycles, and a decompressing thread should not wait 5 ms for the GIL.
-    gc.set_threshold(200_000)
+    gc.set_threshold(400_000)
     sys.setswitchinterval(0.0005)
     code = run()
     gc.freeze()  # spares the collection at exit

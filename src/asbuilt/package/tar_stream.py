@@ -3,11 +3,9 @@
 tarfile takes longer over the 10,000 headers of a PyTorch package than zstd takes over its contents.
 """
 
-import queue
-import threading
 import zlib
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from typing import NamedTuple
 
 from asbuilt.binary import Chunk
@@ -15,7 +13,6 @@ from asbuilt.package.limits import Allowance
 
 _BLOCK = 512
 _LONGEST_EXTENSION = 1 << 20
-_CHUNKS_AHEAD = 16
 _MOST_DIGITS = 20
 _REGULAR = (b"0", b"\0", b"7")
 HARD_LINK, SYMLINK = b"1", b"2"
@@ -47,39 +44,6 @@ def is_tar(head: bytes) -> bool:
     with suppress(BrokenTar):
         return len(head) >= _BLOCK and _has_valid_checksum(head[:_BLOCK])
     return False
-
-
-@contextmanager
-def read_ahead(source: Iterator[bytes]) -> Iterator[Iterator[bytes]]:
-    """Have another thread produce the chunks."""
-    chunks: queue.Queue[bytes | BaseException] = queue.Queue(_CHUNKS_AHEAD)
-    done = threading.Event()
-
-    def produce() -> None:
-        try:
-            while not done.is_set():
-                chunks.put(chunk := next(source, b""))
-                if not chunk:
-                    return
-        except BaseException as error:
-            chunks.put(error)
-
-    def consume() -> Iterator[bytes]:
-        while chunk := chunks.get():
-            if isinstance(chunk, BaseException):
-                raise chunk
-            yield chunk
-
-    producer = threading.Thread(target=produce, daemon=True)
-    producer.start()
-    try:
-        yield consume()
-    finally:
-        done.set()
-        with suppress(queue.Empty):
-            while True:
-                chunks.get_nowait()
-        producer.join()
 
 
 class TarStream:

@@ -16,8 +16,8 @@ from asbuilt.core.streams import ChunkFile, compression_of, decompressed, decomp
 from asbuilt.package import contents
 from asbuilt.package.contents import Contents, Member
 from asbuilt.package.limits import Allowance
-from asbuilt.package.tar_stream import HARD_LINK, SYMLINK, BrokenTar, TarStream, read_ahead
-from asbuilt.package.workers import Workers
+from asbuilt.package.tar_stream import HARD_LINK, SYMLINK, BrokenTar, TarStream
+from asbuilt.package.workers import Workers, read_ahead
 from asbuilt.package.zip_directory import ZipEntry
 from asbuilt.package.zips import LONGEST_LINK, is_zip, list_zip, member_chunks
 

@@ -1,8 +1,11 @@
 """The threads that read binaries. Inflating and scanning release the GIL."""
 
 import os
+import queue
+import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError, ThreadPoolExecutor
+from contextlib import contextmanager, suppress
 from typing import Protocol, TypeVar
 
 from asbuilt.core import chores
@@ -12,6 +15,7 @@ _Result = TypeVar("_Result")
 
 # Each holds up to 100 MiB of a streamed library, and the largest library sets the time anyway.
 _MOST_THREADS = 4
+_CHUNKS_AHEAD = 16
 
 
 class Progress(Protocol):
@@ -32,9 +36,9 @@ class Workers:
     def __init__(self, progress: Progress | None = None, cores: int | None = None) -> None:
         self._progress = progress
         self._stopped = False
-        self._threads = min(cores or usable_cores(), _MOST_THREADS)
-        self._files = ThreadPoolExecutor(self._threads)
-        self._packages = ThreadPoolExecutor(self._threads)
+        self.threads = min(cores or usable_cores(), _MOST_THREADS)
+        self._files = ThreadPoolExecutor(self.threads)
+        self._packages = ThreadPoolExecutor(self.threads)
 
     def __enter__(self) -> "Workers":
         return self
@@ -59,7 +63,7 @@ class Workers:
     def _start(
         self, pool: ThreadPoolExecutor, read: Callable[[_Item], _Result], items: Iterable[_Item]
     ) -> Iterator[_Result]:
-        if self._threads == 1 or not (items := list(items)):
+        if self.threads == 1 or not (items := list(items)):
             return map(read, items)
         results = pool.map(read, items)
         chores.do()
@@ -75,3 +79,36 @@ class Workers:
             raise CancelledError
         if self._progress:
             self._progress.advance(size)
+
+
+@contextmanager
+def read_ahead(source: Iterator[bytes]) -> Iterator[Iterator[bytes]]:
+    """Have another thread produce the chunks."""
+    chunks: queue.Queue[bytes | BaseException] = queue.Queue(_CHUNKS_AHEAD)
+    done = threading.Event()
+
+    def produce() -> None:
+        try:
+            while not done.is_set():
+                chunks.put(chunk := next(source, b""))
+                if not chunk:
+                    return
+        except BaseException as error:
+            chunks.put(error)
+
+    def consume() -> Iterator[bytes]:
+        while chunk := chunks.get():
+            if isinstance(chunk, BaseException):
+                raise chunk
+            yield chunk
+
+    producer = threading.Thread(target=produce, daemon=True)
+    producer.start()
+    try:
+        yield consume()
+    finally:
+        done.set()
+        with suppress(queue.Empty):
+            while True:
+                chunks.get_nowait()
+        producer.join()

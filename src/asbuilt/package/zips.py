@@ -5,6 +5,7 @@ import stat
 import struct
 import zipfile
 from collections.abc import Iterable, Iterator
+from contextlib import nullcontext, suppress
 from functools import partial
 from itertools import filterfalse
 from pathlib import Path
@@ -18,13 +19,13 @@ from asbuilt.package import contents
 from asbuilt.package.compression import deflate, inflate, zip_lzma
 from asbuilt.package.contents import Contents, Member
 from asbuilt.package.limits import Allowance
-from asbuilt.package.workers import Workers
+from asbuilt.package.workers import Workers, read_ahead
 from asbuilt.package.zip_directory import ZipEntry, read_directory
 
 _LOCAL_HEADER = struct.Struct("<4s22xHH")
 _ENCRYPTED = 1
 LONGEST_LINK = 4096
-_WORTH_A_THREAD = 256 << 10
+_WORTH_A_THREAD, _WORTH_TWO_THREADS = 256 << 10, 32 << 20
 _STREAMS = {zipfile.ZIP_BZIP2: "bzip2", 93: "zstd"}
 
 
@@ -57,6 +58,8 @@ def list_zip(path: Path) -> list[ZipEntry]:
 def read_zip(path: Path, entries: list[ZipEntry], workers: Workers, *, follows_links: bool) -> Contents:
     """`follows_links` is off for wheels, because pip installs a symbolic link as a text file."""
     named = {contents.member_path(entry.filename): entry for entry in entries}
+    large = {name: entry.file_size for name, entry in named.items() if entry.file_size > _WORTH_A_THREAD}
+    fair_share = max(sum(large.values()) // workers.threads, _WORTH_TWO_THREADS)
     allowance = Allowance(path.stat().st_size)
 
     def chosen(names: Iterable[str]) -> Iterator[str]:
@@ -68,7 +71,7 @@ def read_zip(path: Path, entries: list[ZipEntry], workers: Workers, *, follows_l
         entry = named[name]
         try:
             if not stat.S_ISLNK(entry.external_attr >> 16):
-                member = _read_entry(path, entry, name, workers)
+                member = _read_entry(path, entry, name, workers, is_longest_job=entry.file_size > fair_share)
                 allowance.add_text(member.text)
                 return member
             target = StreamSource(member_chunks(path, entry, workers), entry.file_size).read(0, LONGEST_LINK)
@@ -76,24 +79,22 @@ def read_zip(path: Path, entries: list[ZipEntry], workers: Workers, *, follows_l
         except Damaged as damage:
             return Member(name, damage=str(damage))
 
-    large = [name for name, entry in named.items() if entry.file_size > _WORTH_A_THREAD]
-    large.sort(key=lambda name: -named[name].file_size)
-    small = filterfalse(set(large).__contains__, named)
+    largest_first, small = sorted(large, key=large.__getitem__, reverse=True), filterfalse(large.__contains__, named)
     with limits.reading(path):
-        return contents.collect(workers.map_files(read, chosen(large), chosen(small)), named)
+        return contents.collect(workers.map_files(read, chosen(largest_first), chosen(small)), named)
 
 
-def _read_entry(path: Path, entry: ZipEntry, name: str, workers: Workers) -> Member:
-    chunks = member_chunks(path, entry, workers)
-    try:
+def _read_entry(path: Path, entry: ZipEntry, name: str, workers: Workers, *, is_longest_job: bool) -> Member:
+    """The longest job would leave a core idle, so one thread inflates it while another scans it."""
+    inflated = member_chunks(path, entry, workers)
+    with suppress(NotKept), read_ahead(inflated) if is_longest_job else nullcontext(inflated) as chunks:
         member = contents.read_member(name, StreamSource(chunks, entry.file_size))
-    except NotKept:
-        workers.expect(entry.compress_size)
-        return contents.read_spooled(name, member_chunks(path, entry, workers))
-    if member.binary or member.text is not None:
-        for _ in chunks:  # the checksum comes at the end
-            pass
-    return member
+        if member.binary or member.text is not None:
+            for _ in chunks:  # the checksum comes at the end
+                pass
+        return member
+    workers.expect(entry.compress_size)
+    return contents.read_spooled(name, member_chunks(path, entry, workers))
 
 
 def member_chunks(path: Path, entry: ZipEntry, workers: Workers | None = None) -> Iterator[bytes]:
