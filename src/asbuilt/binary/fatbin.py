@@ -18,6 +18,8 @@ from asbuilt.target import CudaArch, Version, toolkits_for_ptx_isa
 
 FATBIN_SIGNATURE = b"\x50\xed\x55\xba\x01\x00\x10\x00"
 PTX_SIGNATURE = b".target sm_"
+# The host's record of an image that a device link made: FATBINC_MAGIC and FATBINC_LINK_VERSION in fatbinary_section.h.
+LINK_SIGNATURE = struct.pack("<II", 0x466243B1, 2)
 
 _CONTAINER = struct.Struct("<8sQ")
 _ENTRY = struct.Struct("<HHIQI4xHHI8xQ8xQ")

@@ -89,7 +89,7 @@ def _code_object(data: bytes, name: str, size: int) -> DeviceCode:
 def _with_contents(layout: Layout, contents: Scan) -> Binary:
     _require_whole_sections(layout, contents)
     registered, relocatable, embedded = _by_section(layout, contents.containers)
-    linked = with_relinked_ptx(_fatbins(registered), _fatbins(relocatable))
+    linked = with_relinked_ptx(_fatbins(registered), _fatbins(relocatable), contents.device_links)
     device = DeviceCode(
         loadable=_filled(linked + _fatbins(contents.bare_ptx + contents.bundles)),
         embedded=_filled(_fatbins(embedded)),

@@ -11,10 +11,10 @@ from asbuilt.binary.facts import Fatbin
 from asbuilt.target import CudaArch, ptx_runs_on, sass_runs_on
 
 
-def with_relinked_ptx(registered: Sequence[Fatbin], objects: Sequence[Fatbin]) -> list[Fatbin]:
-    """No container says that it was linked, so one with no PTX and the objects' machine code is taken to be.
+def with_relinked_ptx(registered: Sequence[Fatbin], objects: Sequence[Fatbin], links: int) -> list[Fatbin]:
+    """Each of the binary's device `links` left one image, with no PTX and with its objects' machine code.
 
-    A device link leaves one image. Any others like it come from files that were compiled whole, without PTX.
+    Any further ones like that come from files that were compiled whole, without PTX.
     """
     if not objects:
         return list(registered)
@@ -29,7 +29,7 @@ def with_relinked_ptx(registered: Sequence[Fatbin], objects: Sequence[Fatbin]) -
         return linked._replace(ptx=ptx, has_kernels=has_kernels, ptx_is_relocatable=True)
 
     rivals = [at for at, one in enumerate(registered) if one.sass and one.has_kernels and completed(one) != one]
-    whole = set(sorted(rivals, key=lambda at: len(registered[at].sass))[:-1])
+    whole = set(sorted(rivals, key=lambda at: -len(registered[at].sass))[links:])
     return [one if at in whole else completed(one) for at, one in enumerate(registered)]
 
 

@@ -36,6 +36,7 @@ class Scan:
     containers: list[Found] = field(default_factory=list)
     bundles: list[Found] = field(default_factory=list)
     bare_ptx: list[Found] = field(default_factory=list)
+    device_links: int = 0
     # Where bytes that are neither padding nor a container follow a container.
     litter: list[int] = field(default_factory=list)
     markers: set[str] = field(default_factory=set)
@@ -101,6 +102,11 @@ def _bare_ptx(source: Source, start: int, result: Scan) -> int:
     return found.end if found else start
 
 
+def _device_link(_source: Source, start: int, result: Scan) -> int:
+    result.device_links += 1
+    return start
+
+
 def _rocm_release(source: Source, start: int, result: Scan) -> int:
     if release := re.match(rb"(\d{1,3})\.(\d{1,3})", source.read(start + len(_ROCM_RELEASE), 16)):
         result.rocm = max(result.rocm or (), (int(release[1]), int(release[2])))
@@ -145,6 +151,7 @@ def gencode_arches(flags: str) -> tuple[str, ...]:
 _READERS: dict[bytes, Callable[[Source, int, Scan], int]] = {
     fatbin.FATBIN_SIGNATURE: _containers,
     fatbin.PTX_SIGNATURE: _bare_ptx,
+    fatbin.LINK_SIGNATURE: _device_link,
     hip.BUNDLE_SIGNATURE: partial(_bundle, hip.read_bundle),
     **dict.fromkeys(hip.COMPRESSED_SIGNATURES, partial(_bundle, hip.read_compressed_bundle)),
     _ROCM_RELEASE: _rocm_release,
