@@ -143,7 +143,9 @@ def _accelerator(text: str, *, is_name: bool) -> tuple[str, Version | None] | No
     if cuda := _CUDA.search(text):
         return "cuda", parse_cuda_version(cuda[1].replace("_", "."))
     if rocm := _ROCM.search(text):
-        return "rocm", _rocm_version(*rocm.groups())
+        version = _rocm_version(*rocm.groups())
+        # As a project's name, `rocm60` outlives that release and serves all of ROCm 6.
+        return "rocm", version[:1] if is_name and rocm[2] is None and version[1:] == (0,) else version
     words = re.split(r"[-_.]", text)
     # In a name only the last word counts: `faiss-cpu`, but not `cpu-features`.
     for word in words[1:][-1:] if is_name else words:

@@ -167,7 +167,9 @@ def test_a_generic_target_serves_its_own_family_alone(tmp_path):
         ("demo", "1+rocm641", "rocm6.4"),
         ("demo", "1+rocm713", "rocm7"),
         ("jax-rocm10-plugin", "1", "rocm10"),
-        ("jax-rocm60-plugin", "1", "rocm6.0"),
+        ("jax-rocm60-plugin", "1", "rocm6"),
+        ("demo-rocm62", "1", "rocm6.2"),
+        ("demo", "1+rocm60", "rocm6.0"),
         ("cupy-rocm-7-0", "1", "rocm7.0"),
     ],
 )
