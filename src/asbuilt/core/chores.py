@@ -17,8 +17,10 @@ def add(*chores: str | Callable[[], object]) -> None:
 
 def do() -> None:
     # Two threads that import the same modules may each be handed the other's half-made one.
-    while _waiting and threading.current_thread() is threading.main_thread():
-        del _waiting[chore := next(iter(_waiting))]
+    if threading.current_thread() is not threading.main_thread():
+        return
+    for chore in list(_waiting):  # a copy, since other threads may add to it
+        del _waiting[chore]
         if isinstance(chore, str):
             import_module(chore)
         else:
