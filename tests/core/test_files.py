@@ -91,6 +91,32 @@ asbuilt.fix("prefix", in_place=True)
     assert [not is_leaky(library) for library in libraries] == [is_changed] * 2
 
 
+@pytest.mark.parametrize("name", ["SIGTERM", "SIGINT"])
+@pytest.mark.parametrize(
+    ("step", "order"), [("mkdir", "original(path, *rest), stop()"), ("rmdir", "stop(), original(path)")]
+)
+def test_a_signal_as_the_scratch_folder_comes_or_goes_leaves_none(tmp_path, name, step, order):
+    script = f"""
+import os, pathlib, signal
+from asbuilt.core import files
+signal.signal(signal.SIGINT, signal.default_int_handler)
+original, stop = os.{step}, lambda: signal.raise_signal(signal.{name})
+os.{step} = lambda path, *rest, **_: ({order}) if ".asbuilt-" in str(path) else None
+files.write(pathlib.Path("result"), b"new")
+"""
+    done = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True)
+    assert (done.returncode, os.listdir(tmp_path)) == (-getattr(signal, name), ["result"] * (step == "rmdir"))
+
+
+@pytest.mark.skipif(not os.path.exists("/dev/full"), reason="needs /dev/full")
+@pytest.mark.parametrize("command", [["target", "sm80"], ["schema", "report"]])
+def test_a_full_standard_output_is_named(command):
+    with open("/dev/full", "w") as full:
+        done = subprocess.run([*ASBUILT, *command], stdout=full, stderr=subprocess.PIPE, text=True)
+    said = "asbuilt: standard output or a temporary file cannot be written: no space left on device\n"
+    assert (done.returncode, done.stderr) == (2, said)
+
+
 @pytest.mark.parametrize("command", ["fix", "expect", "explain"])
 def test_a_write_error_names_the_file_and_keeps_the_old_one(tmp_path, command):
     name, words = {

@@ -1,5 +1,6 @@
 """The `asbuilt` command. Each subcommand is a module here, which imports what it needs only when it runs."""
 
+import errno
 import gc
 import io
 import os
@@ -105,6 +106,9 @@ def run(arguments: Sequence[str] | None = None) -> int:
     except BrokenPipeError:
         return _end_output()
     except OSError as error:
+        # Every other write names its file.
+        if not error.filename and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            return _fail(f"standard output or a temporary file cannot be written: {str(error.strerror).lower()}")
         return _fail(f"{error.filename}: {error.strerror}" if error.filename else str(error))
     return int(code or 0)
 

@@ -48,8 +48,12 @@ def scratch_folder() -> AbstractContextManager[Path]:
 def _scratch_in(folder: Path | None) -> Iterator[Path]:
     if folder:
         folder.mkdir(parents=True, exist_ok=True)
-    with _signals_unwind(), tempfile.TemporaryDirectory(prefix=".asbuilt-", dir=folder) as scratch:
-        yield Path(scratch)
+    with _signals_unwind(), ExitStack() as stack:
+        # A signal in the middle of making or removing it would leave it behind.
+        with signals_deferred():
+            scratch = tempfile.TemporaryDirectory(prefix=".asbuilt-", dir=folder)
+            stack.callback(signals_deferred()(scratch.cleanup))
+        yield Path(scratch.name)
 
 
 def put_in_place(draft: Path, path: Path) -> None:

@@ -1,7 +1,6 @@
 """`downstream`: build a generated extension against a PyTorch package, audit it, and call it."""
 
 import os
-import tempfile
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -15,6 +14,7 @@ from asbuilt.config import Config
 from asbuilt.config.waivers import Waivers, waivable_ids
 from asbuilt.core.documents import text_of
 from asbuilt.core.errors import InputError
+from asbuilt.core.files import scratch_folder
 from asbuilt.core.finding import Finding, Report, Severity, Subject
 from asbuilt.core.programs import Words, ask, run_logged
 from asbuilt.core.steps import Step
@@ -74,8 +74,8 @@ def downstream(
 @contextmanager
 def _scratch(keep: PathLike | None) -> Iterator[Path]:
     if keep is None:
-        with tempfile.TemporaryDirectory(prefix="asbuilt-") as folder:
-            yield Path(folder).resolve()
+        with scratch_folder() as folder:
+            yield folder.resolve()
         return
     Path(keep).mkdir(parents=True, exist_ok=True)
     if any(Path(keep).iterdir()):
