@@ -187,6 +187,12 @@ def test_the_channels_corrections_count_and_not_what_a_package_says_of_itself(in
         ("pylock.toml", 'lock-version = "1.0"\n[[packages', "pylock.toml:2: not valid TOML"),
         ("poetry.lock", '[[package]]\nname = "a"', "export it as a requirements file"),
         ("uv.lock", 'version = 99\nrequires-python = ">=3.10"', "uv cannot read it"),
+        (
+            "conda-lock.yml",
+            f"version: 1\nmetadata: {{platforms: [{SUBDIR}]}}\npackage:\n"
+            f"- {{name: a, version: '1', manager: Conda, platform: {SUBDIR}, url: a-1-0.conda}}",
+            "the manager of a is 'Conda', and must be conda or pip",
+        ),
         ("pixi.lock", "version: 99\nenvironments: {}", "cannot be read as a pixi.lock"),
     ],
 )

@@ -68,6 +68,8 @@ def read_conda_lock(path: Path, lock: Mapping[str, Any], machine: Machine, extra
     platforms, categories = lock["metadata"]["platforms"], {one.get("category", "main") for one in lock["package"]}
     _require_platform(path, machine, platforms)
     _require_known(path, extras, sorted(categories))
+    if odd := next((one for one in lock["package"] if one["manager"] not in ("conda", "pip")), None):
+        raise InputError(path, f"the manager of {odd['name']} is '{odd['manager'] or ''}', and must be conda or pip")
     releases = [
         _located(path, CONDA if one["manager"] == "conda" else PIP, one["url"], one.get("hash") or {}, one)
         for one in lock["package"]
