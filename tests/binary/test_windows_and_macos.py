@@ -140,7 +140,12 @@ def test_what_macos_ships_in_usr_lib_is_found(tmp_path):
 
 @pytest.mark.parametrize(
     ("hook", "folder", "expected"),
-    [("demo.pth", "demo_dlls", []), ("demo.pth", "other", ["warning"]), ("demo.txt", "demo_dlls", ["warning"])],
+    [
+        ("demo.pth", "demo_dlls", []),
+        ("demo.pth", "more_demo_dlls", ["warning"]),
+        ("demo.pth", "other", ["warning"]),
+        ("demo.txt", "demo_dlls", ["warning"]),
+    ],
 )
 def test_a_pth_file_may_extend_the_dll_path(tmp_path, hook, folder, expected):
     dll(tmp_path / "w/demo/_ext.pyd", calling("answer"), dll(tmp_path / "x/y/helper.dll"), exports=["caller"])

@@ -105,7 +105,8 @@ class Suppliers:
     def _is_added_at_start(self, library: str) -> bool:
         """Whether its folder is put on the DLL search path by a module that a .pth file can run, as in pywin32."""
         paths = (path for path, owner in self._site.libraries_named(library) if owner.package is self._package)
-        return any(posixpath.basename(posixpath.dirname(path)).encode() in self._dll_path_hooks for path in paths)
+        folders = (re.escape(posixpath.basename(posixpath.dirname(path))) for path in paths)
+        return any(re.search(rf"(?i)(?<!\w){folder}(?!\w)".encode(), self._dll_path_hooks) for folder in folders)
 
     @cached_property
     def _dll_path_hooks(self) -> bytes:

@@ -36,7 +36,7 @@ def check(case: Case) -> Iterator[Finding]:
             groups.setdefault(severity if is_strict else Severity.NOTE, []).append(binary)
     for severity, binaries in groups.items():
         repeated = list(dict.fromkeys(command for binary in binaries for command in binary.repeated_commands))
-        when = " once it is linked with a newer SDK" if severity is Severity.NOTE else ""
+        when = " in files from a newer SDK than this one's" if severity is Severity.NOTE else ""
         yield RULE.finding(
             severity,
             f"it repeats {listed(repeated, 3)}, which macOS has refused since 15.4{when}",
