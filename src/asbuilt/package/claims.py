@@ -56,7 +56,10 @@ def accelerator_of_install(package: Package) -> str | None:
     # Spack's folders name no variant, and end in a hash that may spell anything.
     if package.form is not Form.FOLDER or not package.code or ".spack" in package.top_folders:
         return None
-    parts = re.fullmatch(r"(.+?)[-/](\d+\.\d.*)", package.label.lower())
+    path = package.source.absolute()
+    # A prefix is named for its version alone, or for the project and its version.
+    parts = re.fullmatch(r"(.+)/(v?\d.*)", f"{path.parent.name}/{path.name}".lower())
+    parts = parts or re.fullmatch(r"(.+?)-(v?\d+(?:[-._].*)?)", path.name.lower())
     if not parts:
         return None
     named = _accelerator(parts[2], is_name=False)

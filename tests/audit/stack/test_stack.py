@@ -108,6 +108,14 @@ def test_other_ways_to_name_an_install_for_cuda(tmp_path):
     assert having(asbuilt.audit(tmp_path, "a100"), "failed") == ["a-2.1-cu126", "b-cuda/2.1"]
 
 
+def test_an_install_is_named_for_cuda_whatever_the_form_of_its_version(tmp_path):
+    gpu_library(tmp_path / "kernels-1.0/lib/libk.so", fatbin("sm_80"))
+    named = ["a/2024-cuda12.1", "b/v1.2-cuda", "c-2024-cu126", "d-3d-cuda/7", "lammps/2Aug2023-foss-2023a-CUDA-12.1.1"]
+    for name in (*named, "cuda-gdb-12", "cuda/12", "e/2024-foss-2023a"):
+        cc(tmp_path / name / "lib/liba.so")
+    assert having(asbuilt.audit(tmp_path, "a100"), "failed") == named
+
+
 def test_the_summary_names_each_failure_once(tree, cli):
     outcome = cli("audit", tree, "-t", "b200")
     assert outcome.code == 1
