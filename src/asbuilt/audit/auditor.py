@@ -186,6 +186,10 @@ def run_guarded(auditor: Auditor, job: Job) -> Outcome:
     """Run one job of many, so that nothing about its install can stop the others."""
     try:
         return auditor.run(job)
+    except InputError as error:
+        if job.source and Path(job.source).absolute() in Path(error.path).parents:
+            return Outcome(error=error)
+        raise
     except AsbuiltError:
         raise
     except MemoryError:

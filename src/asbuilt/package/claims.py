@@ -3,11 +3,13 @@
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any
 
+from asbuilt.core.documents import read_text
 from asbuilt.package import pytorch
 from asbuilt.package.libraries import is_vendor_package
-from asbuilt.package.metadata import CONDA, Metadata
+from asbuilt.package.metadata import CONDA, Metadata, load_record
 from asbuilt.package.model import Form, Package
 from asbuilt.target import BLAS_NAMES, CudaArch, Target, Version, normal_arch, parse_version
 from asbuilt.target.versions import LEGACY_MANYLINUX, parse_cuda_version
@@ -52,11 +54,13 @@ def claims_of(package: Package) -> Claims:
 
 
 def accelerator_of_install(package: Package) -> str | None:
-    """What the folder of an install with binaries is named for, as in EasyBuild's `1.0-foss-2023a-CUDA-12.1.1`."""
-    # Spack's folders name no variant, and end in a hash that may spell anything.
-    if package.form is not Form.FOLDER or not package.code or ".spack" in package.top_folders:
+    """What an install with binaries says it is for, as by EasyBuild's folder `1.0-foss-2023a-CUDA-12.1.1`."""
+    if package.form is not Form.FOLDER or not package.code:
         return None
     path = package.source.absolute()
+    # Spack's folders name no variant, and end in a hash that may spell anything.
+    if ".spack" in package.top_folders:
+        return _accelerator_of_spec(path / ".spack" / "spec.json")
     # A prefix is named for its version alone, or for the project and its version.
     parts = re.fullmatch(r"(.+)/(v?\d.*)", f"{path.parent.name}/{path.name}".lower())
     parts = parts or re.fullmatch(r"(.+?)-(v?\d+(?:[-._].*)?)", path.name.lower())
@@ -66,6 +70,14 @@ def accelerator_of_install(package: Package) -> str | None:
     if not named and not is_vendor_package(parts[1]):
         named = _accelerator(parts[1], is_name=True)
     return named[0] if named else None
+
+
+def _accelerator_of_spec(path: Path) -> str | None:
+    """The variant `+cuda` or `+rocm` of the first node, which is the install itself."""
+    match load_record(read_text(path), path.parent, path.name) if path.is_file() else None:
+        case {"spec": {"nodes": [{"parameters": dict(variants)}, *_]}}:
+            return next((name for name in ("cuda", "rocm") if variants.get(name) is True), None)
+    return None
 
 
 def installable_macos(oldest: Version) -> Version:

@@ -116,6 +116,40 @@ def test_an_install_is_named_for_cuda_whatever_the_form_of_its_version(tmp_path)
     assert having(asbuilt.audit(tmp_path, "a100"), "failed") == named
 
 
+def spack(prefix, **variants):
+    nodes = [{"name": "app", "parameters": variants}, {"name": "kokkos", "parameters": {"cuda": True}}]
+    write(prefix / ".spack/spec.json", json.dumps({"spec": {"_meta": {"version": 4}, "nodes": nodes}}))
+    return prefix
+
+
+def test_an_install_with_spacks_cuda_variant_must_use_it(tmp_path):
+    gpu_library(spack(tmp_path / "kernels-1.0-aaaaaaa", cuda=True) / "lib/libk.so", fatbin("sm_80"))
+    cc(spack(tmp_path / "fell-back-1.0-bbbbbbb", cuda=True, rocm=False) / "lib/liba.so")
+    cc(spack(tmp_path / "without-1.0-ccccccc", cuda=False) / "lib/liba.so")
+    cc(spack(tmp_path / "no-variant-1.0-ddddddd") / "lib/liba.so")
+    write(spack(tmp_path / "headers-1.0-eeeeeee", cuda=True) / "include/a.h")
+    assert having(asbuilt.audit(tmp_path, "a100"), "failed") == ["fell-back-1.0-bbbbbbb"]
+
+
+def test_an_install_for_cuda_may_leave_the_kernels_to_a_library_that_it_loads(tmp_path):
+    kernels = spack(tmp_path / "kernels-1.0-aaaaaaa", cuda=True) / "lib"
+    library = gpu_library(kernels / "libk.so", fatbin("sm_80"), extra=defining("k"))
+    for prefix in (spack(tmp_path / "app-1.0-bbbbbbb", cuda=True), tmp_path / "app-1.0-cuda12.6"):
+        cc(prefix / "lib/libapp.so", calling("k"), needs=[library], rpath=str(kernels))
+    report = asbuilt.audit(tmp_path, "a100")
+    assert len(having(report, "passed")) == 3
+
+
+def test_a_damaged_spec_stops_only_its_own_install(tmp_path, cli):
+    gpu_library(spack(tmp_path / "kernels-1.0-aaaaaaa", cuda=True) / "lib/libk.so", fatbin("sm_80"))
+    cc(tmp_path / "app-1.0-bbbbbbb/lib/liba.so")
+    write(tmp_path / "app-1.0-bbbbbbb/.spack/spec.json", '{"spec": {"nod')
+    outcome = cli("audit", tmp_path, "-t", "a100")
+    assert outcome.code == 1
+    assert "spec.json is not valid JSON" in outcome.out
+    assert "1 passed" in outcome.out
+
+
 def test_the_summary_names_each_failure_once(tree, cli):
     outcome = cli("audit", tree, "-t", "b200")
     assert outcome.code == 1
