@@ -114,3 +114,10 @@ print(*sys.modules)
     modules = subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, text=True).split()
     assert "asbuilt.audit.rules.rpath_leak" in modules
     assert not [name for name in modules if name.startswith(("asbuilt.recipe", "asbuilt.builds"))]
+
+
+def test_a_number_past_pythons_limit_on_digits_is_refused(package, tmp_path, cli):
+    write(tmp_path / "asbuilt.toml", f"[triage]\nmissing_share = {'9' * 5000}\n")
+    outcome = cli("audit", package)
+    assert outcome.code == 2
+    assert "asbuilt.toml:2: " in outcome.err

@@ -36,7 +36,7 @@ def parse_toml(source: str, path: object) -> dict[str, Any]:
         import tomli as tomllib
     try:
         return dict(tomllib.loads(source))
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
+    except (ValueError, RecursionError) as error:  # a plain ValueError is a number with too many digits
         line = re.search(r"\(at line (\d+)", str(error))
         last = source.rstrip().count("\n") + 1
         raise InputError(f"{path}:{line[1] if line else last}", f"not valid TOML: {error}") from None

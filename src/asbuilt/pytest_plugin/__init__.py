@@ -33,7 +33,7 @@ OPTIONS: dict[str, dict[str, Any]] = {
 # The runs in this process, innermost last.
 RUNNING: list[pytest.Config] = []
 
-_OUR_TABLE = rb"""(?m)^[^#=\n]*tool["' ]*\.["' ]*asbuilt\b|^\s*asbuilt\s*(\.|=\s*\{)"""
+_OUR_TABLE = rb"""(?m)^[^#=\n]*tool["' ]*\.["' ]*asbuilt\b|^[ \t]*asbuilt\s*(\.|=\s*\{)"""
 
 
 def option(config: pytest.Config, name: str) -> Any:

@@ -123,7 +123,7 @@ def _never_selected(recipe: Recipe, selected: Collection[_Written]) -> Iterator[
     dropped = frozenset.intersection(*(build.dropped for build in recipe.built)) if recipe.built else frozenset()
     used = {place.line or 1 for written in selected for place in written.places if place.file == recipe.file}
     lists = {_list_name(lines, number) for number in used} - {None}
-    lists |= {word for line in lines if _ARGUMENT.search(line) for word in re.findall(r"(\w+)\s*\|\s*join", line)}
+    lists |= {word for line in lines if _ARGUMENT.search(line) for word in re.findall(r"\b(\w+)\s*\|\s*join", line)}
     expressions = [(number, match[2]) for number in sorted(dropped) if (match := _ARGUMENT.search(lines[number - 1]))]
     for number, text in literals(recipe.text):
         if number in dropped and not _ARGUMENT.search(lines[number - 1]):

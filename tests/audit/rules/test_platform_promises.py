@@ -24,6 +24,15 @@ def test_musl_is_refused_wherever_glibc_is_promised(tmp_path):
     assert not findings(wheel(tmp_path / "w", tag=f"musllinux_1_2_{ARCH}"), "platform")
 
 
+def test_a_noarch_package_promises_glibc_by_its_dependency(tmp_path):
+    noarch = {"depends": ["__glibc >=2.34"], "subdir": "noarch"}
+    cc(tmp_path / "glibc/liba.so")
+    assert not [one for one in findings(conda(tmp_path / "glibc", **noarch), "platform") if one.found == "musl"]
+    on_musl(tmp_path / "musl/liba.so", tmp_path)
+    [finding] = [one for one in findings(conda(tmp_path / "musl", **noarch), "platform") if one.found == "musl"]
+    assert "its dependency on __glibc says" in finding.message
+
+
 @pytest.mark.needs("musl-gcc")
 def test_what_musl_gcc_builds_is_refused_under_manylinux(tmp_path):
     run("musl-gcc", "-shared", "-fPIC", write(tmp_path / "w/a.c", calling("getpid")), "-o", tmp_path / "w/liba.so")

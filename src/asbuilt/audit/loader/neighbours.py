@@ -96,7 +96,7 @@ class Neighbours:
         return None
 
     def _imports(self, module: str) -> bool:
-        return re.search(rf"^\s*(import|from)\s+{module}\b", self._python, re.MULTILINE) is not None
+        return re.search(rf"^[ \t]*(import|from)\s+{module}\b", self._python, re.MULTILINE) is not None
 
     @cached_property
     def _declared(self) -> frozenset[str]:

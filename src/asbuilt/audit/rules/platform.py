@@ -54,7 +54,7 @@ def check(case: Case) -> Iterator[Finding]:
     if asked and asked.glibc:
         yield from _c_library(case, "glibc", case.who_asks)
     elif claimed.target.glibc or (claimed.target.os == "linux" and case.package.ecosystem == CONDA):
-        yield from _c_library(case, "glibc", f"{claimed.sources['os']} says")
+        yield from _c_library(case, "glibc", f"{claimed.sources.get('os') or claimed.sources['glibc']} says")
     yield from _macos_tag(case)
 
 

@@ -8,7 +8,7 @@ from asbuilt.core import text
 from asbuilt.toolchain.gpu_code import GpuCode
 from asbuilt.toolchain.model import Toolchain
 
-_USES_TORCH = re.compile(r"cpp_extension|find_package\s*\(\s*Torch\b|^\s*(import|from) torch\b", re.I | re.M)
+_USES_TORCH = re.compile(r"cpp_extension|find_package\s*\(\s*Torch\b|^[ \t]*(import|from) torch\b", re.I | re.M)
 
 
 def _set_variables(variables: Variables, toolchain: Toolchain, code: GpuCode) -> None:

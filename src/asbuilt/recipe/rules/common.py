@@ -10,7 +10,7 @@ from asbuilt.recipe.conda.pinning import is_build_variable
 from asbuilt.recipe.model import Flaw, Recipe
 from asbuilt.recipe.source import Script
 
-_COMMENT = re.compile(r"(^|(?<=\s))#.*|^\s*(@?rem\b|::).*", re.I | re.M)
+_COMMENT = re.compile(r"(^|(?<=\s))#.*|^[ \t]*(@?rem\b|::).*", re.I | re.M)
 
 
 def rendering_problems(recipe: Recipe, rule: Rule) -> Iterator[Flaw]:
@@ -35,7 +35,7 @@ def judge_scripts(recipe: Recipe, language: str, judge: Callable[[Script], Itera
 def leftover_jinja(script: Script, rule: Rule) -> Iterator[Finding]:
     """Neither build tool renders a script that is a file of its own."""
     for number, line in enumerate(without_comments(script.text).split("\n"), 1) if not script.lines else ():
-        match = re.match(r"""\s*(?!.*\b(?:sed|echo|printf|grep)\b)[^']*?(\$?\{\{ *(\w+) *\}\})""", line)
+        match = re.match(r"""(?!.*\b(?:sed|echo|printf|grep)\b)[^']*?(\$?\{\{ *(\w+) *\}\})""", line)
         if match and (match[1].startswith("$") or is_build_variable(match[2])):
             message = f"`{match[1]}` is left as it is, since only the recipe is rendered, and not a script file"
             yield script.place(number).finding(rule, message, "Read an environment variable.")

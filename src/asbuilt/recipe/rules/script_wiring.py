@@ -23,7 +23,7 @@ RULE = Rule(
 )
 
 _ENTRY = re.compile(rf"[A-Za-z_{UNKNOWN}][\w{UNKNOWN}]*(=.*)?", re.S)
-_NOTHING = re.compile(r"\s*(#.*|@?rem\b.*|::.*|@?echo (on|off)|set [-+]\w+( \w+)?)?\s*", re.I)
+_NOTHING = re.compile(r"\s*((#.*|@?rem\b.*|::.*|@?echo (on|off)|set [-+]\w+( \w+)?)\s*)?", re.I)
 
 
 def check(recipe: Recipe) -> Iterator[Flaw]:

@@ -50,7 +50,7 @@ def _specs(output: Output, recipe: Recipe) -> Iterator[Finding]:
 
 
 def _v0_syntax(recipe: Recipe) -> Iterator[Finding]:
-    known = {*re.findall(r"^\s+(\w+):", recipe.text, re.M), *recipe.matrix.keys, *_FUNCTIONS}
+    known = {*re.findall(r"^[ \t]+(\w+):", recipe.text, re.M), *recipe.matrix.keys, *_FUNCTIONS}
     text = EXPRESSION.sub(lambda match: "\n" * match[0].count("\n"), recipe.text)
     section = ""
     for number, line in enumerate(text.split("\n"), 1):

@@ -41,7 +41,7 @@ _OTHERS = re.compile(
 )
 _READ = re.compile(r"\$\{?[#!]?\w+(?!\w|:?=)|%\w+(?=[%:])|!\w+(?=[!:])")
 _BATCH_READ = re.compile(r"%%|([%!])([A-Za-z_]\w*)(?::[^%!\n]*)?\1|^if\s+(?:not\s+)?defined\s+(\w+)", re.I)
-_OPENS = re.compile(r"(^|[;&|]|\bthen)\s*(source|\.|eval)\s+(?!\"?\$\{?RECIPE_DIR)", re.M)
+_OPENS = re.compile(r"(^|[;&|]|\bthen)[ \t]*(source|\.|eval)\s+(?!\"?\$\{?RECIPE_DIR)", re.M)
 _ENV_SECTION = re.compile(r"^( *)(?:- )?env:.*\n(?:\1 .*\n|\n)*", re.M)
 _SHORTEST = 5
 
