@@ -39,3 +39,8 @@ def test_skips_are_read_beside_a_long_word(tmp_path):
     path = tmp_path / "a.eb"
     path.write_text(f"name = 'a'\nversion = '1'\nruntest = 'pytest -k \"not test_slow\" {'a' * LONG}'\n")
     assert "test_slow" in str(recipe_expectations(path))
+
+
+def test_a_batch_file_is_read_past_many_commands(feedstock):
+    root = feedstock({"meta.yaml": META, "bld.bat": "e\n" * (LONG // 2) + "cmake .. ^ \n"})
+    assert [finding.line for finding in lint(root).findings if "a space follows" in finding.message] == [LONG // 2 + 1]

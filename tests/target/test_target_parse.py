@@ -271,3 +271,8 @@ is_token("host")
 print([name for name in ("asbuilt.target.host", "subprocess", "ctypes", "rich") if name in sys.modules])
 """
     assert subprocess.check_output([sys.executable, "-c", program], text=True).strip() == "[]"
+
+
+def test_a_word_may_be_repeated_very_often():
+    # In quadratic time, this runs into the suite's timeout.
+    assert Target.parse("linux" + "-64" * 60_000) == Target(os="linux", arch="x86_64")

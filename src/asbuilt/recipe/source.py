@@ -3,6 +3,7 @@
 import re
 from bisect import bisect_right
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 from asbuilt.core.finding import Finding, Severity
@@ -53,6 +54,10 @@ class Script:
     is_test: bool = False
     # Whatever runs it stops at the first command that fails.
     stops_on_error: bool = True
+
+    @cached_property
+    def rows(self) -> list[str]:
+        return self.text.split("\n")
 
     def place(self, line: int) -> Place:
         return Place(self.file, self.lines[min(line, len(self.lines)) - 1] if self.lines else line)

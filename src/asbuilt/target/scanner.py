@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 
 from asbuilt.core.text import printable
 from asbuilt.target.cpus import cpu_named
@@ -119,7 +120,7 @@ class _Scanner:
                 raise SpellingError(f"only 64-bit CPUs are covered; did you mean '{halide['architectures'][word]}'?")
             return Target(arch=halide["architectures"][word])
         if word == "64":
-            return self._bit_width()
+            return self._bit_width
         if re.fullmatch(r"[1-9][0-9]{1,2}[af]?", word) and self._in_list(index):
             return cmake_architecture(word)
         if word in halide["other_platforms"]:
@@ -128,6 +129,7 @@ class _Scanner:
             return Target()
         return meaning_of(word)
 
+    @cached_property
     def _bit_width(self) -> Target | None:
         """Halide's `64` goes with an architecture, and conda's with a system, where it means x86_64."""
         for word in self.words:

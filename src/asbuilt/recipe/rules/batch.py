@@ -118,7 +118,7 @@ def _judge(inherits: set[str], keys: Collection[str], script: Script) -> Iterato
 
 def _slips(command: Command, previous: Command | None, known: Collection[str], script: Script) -> Iterator[Finding]:
     rows = command.text.split("\n")
-    source = script.text.split("\n")[command.line + len(rows) - 2]
+    source = script.rows[command.line + len(rows) - 2]
     place, last = script.place(command.line), script.place(command.line + len(rows) - 1)
     if _OPTION.match(command.text) and not (previous and _OPTION.match(previous.text)):
         message = f"the option `{command.text.split()[0]}` is run as a command"
@@ -207,7 +207,7 @@ def _stale_reads(statement: Statement | None, changed: set[str], script: Script)
     """cmd.exe fills in every %NAME% of a block before it runs any of it. `changed` is what the block has set so far."""
     if isinstance(statement, Command):
         # An old value that is only printed misleads, but harms no build.
-        is_printed = re.fullmatch(r"\s*@?echo\b[^>|]*", script.text.split("\n")[statement.line - 1], re.I)
+        is_printed = re.fullmatch(r"\s*@?echo\b[^>|]*", script.rows[statement.line - 1], re.I)
         severity = Severity.WARNING if is_printed else Severity.ERROR
         for name in dict.fromkeys(filter(None, _READ.findall(statement.text))):
             if name.upper() in changed:

@@ -56,4 +56,4 @@ def _judge(output: Output, variant: Variant, *, is_listed: bool) -> Iterator[Fin
 
 
 def _is_empty(script: Script) -> bool:
-    return script.language in ("bash", "batch") and all(_NOTHING.fullmatch(line) for line in script.text.split("\n"))
+    return script.language in ("bash", "batch") and all(_NOTHING.fullmatch(line) for line in script.rows)
