@@ -328,3 +328,55 @@ def test_a_template_in_std_is_not_blamed_on_libstdcxx(tmp_path):
         template <> struct std::hash<Mine> { int operator()() const; };
         int f(const char *text) { return std::hash<Mine>()() + std::string(text).size(); }"""
     assert "defined nowhere" in only(cc(tmp_path / "liba.so", source, language="c++"), "undefined-symbol").message
+
+
+def layers(lib, scratch, *, core_needs=()):
+    core = cc(lib / "libsum_core.so", defining("work") + calling("thread"), needs=core_needs)
+    cc(lib / "libsum_avx2.so", calling("work", "__kmpc_barrier"), needs=[core], rpath="$ORIGIN")
+    cc(lib / "libsum_sequential.so", defining("thread") + calling("work"))
+    cc(lib / "libsum_gnu.so", defining("thread") + calling("work", "GOMP_barrier"))
+    cc(lib / "libsum_cluster.so", calling("work", "MPI_Init"))
+    cc(lib / "libsum_pool.so", defining("thread") + calling("work"), needs=[cc(scratch / "libpool.so.12")])
+    return lib.parent
+
+
+@pytest.mark.parametrize("pack", [lambda root: root, conda, wheel], ids=["prefix", "conda", "wheel"])
+def test_layers_leave_their_runtimes_to_the_program(tmp_path, pack):
+    report = asbuilt.audit(pack(layers(tmp_path / "sum/lib", tmp_path)))
+    assert {finding.severity for finding in report.findings} == {"note"}
+    [left] = [finding for finding in report.findings if finding.rule == "undefined-symbol"]
+    assert sorted(left.details) == ["GOMP_barrier", "MPI_Init", "__kmpc_barrier"]
+
+
+def test_what_is_not_a_layer_still_answers_for_itself(tmp_path):
+    root = layers(tmp_path / "sum/lib", tmp_path, core_needs=[cc(tmp_path / "libgone.so.1")])
+    assert ("libgone.so.1", "error") in [(f.wanted, f.severity) for f in findings(root, "missing-library")]
+    root = layers(tmp_path / "other/lib", tmp_path)
+    cc(root / "lib/libalone.so", calling("forgotten"))
+    linked = [root / "lib/libsum_core.so", root / "lib/libsum_gnu.so"]
+    cc(root / "bin/app", calling("work", name="main"), needs=linked, rpath="$ORIGIN/../lib", program=True)
+    errors = [finding for finding in findings(root, "undefined-symbol") if finding.severity == "error"]
+    assert sorted(symbol for finding in errors for symbol in finding.details) == ["GOMP_barrier", "forgotten"]
+
+
+def test_glibcs_thread_library_takes_symbols_from_a_debugger(tmp_path):
+    cc(tmp_path / "root/sysroot/lib64/libthread_db.so.1", calling("ps_getpid"))
+    assert not findings(conda(tmp_path / "root"), "undefined-symbol")
+
+
+def test_an_application_in_a_prefix_loads_its_own_libraries(tmp_path):
+    root = tmp_path / "prefix"
+    cc(root / "tool-1.0/libinjected.so", needs=[cc(root / "tool-1.0/libhelper.so")])
+    assert only(conda(root), "missing-library").wanted == "libhelper.so"
+    cc(root / "tool-1.0/tool", "int main(){}", program=True)
+    assert not findings(conda(root), "missing-library")
+    cc(root / "lib/libpublic.so", needs=[cc(tmp_path / "libgone.so.1")])
+    assert not asbuilt.audit(conda(root)).ok
+
+
+@pytest.mark.parametrize("library", ["libxcb-image.so.0", "libwayland-cursor.so.0", "libpulse-mainloop-glib.so.0"])
+def test_a_wheel_may_count_on_the_desktops_other_libraries_as_on_libxcb(tmp_path, library):
+    cc(tmp_path / "w/gui/lib/libgui.so", needs=[cc(tmp_path / library)])
+    report = asbuilt.audit(wheel(tmp_path / "w", tag=f"manylinux_2_28_{ARCH}"))
+    assert report.ok
+    assert f"{library}: not bundled, and not on every system" in [finding.message for finding in report.findings]

@@ -8,6 +8,7 @@ from functools import cache, cached_property, partial
 
 from asbuilt.audit.loader import opened
 from asbuilt.audit.loader.binding import Binder, Scope, Unbound
+from asbuilt.audit.loader.layers import Layers
 from asbuilt.audit.loader.neighbours import Neighbours
 from asbuilt.audit.loader.process import Loaded, Miss, find, load
 from asbuilt.audit.loader.roles import Chosen, Role, Roles
@@ -51,6 +52,7 @@ class Loading:
         self._preloaded = [loaded for file in site.preloads for loaded in self._load(file)]
         self.neighbours.preloaded = {one.binary.linkage.soname or one.file.name: one.path for one in self._preloaded}
         self.roles = Roles(self)
+        self.layers = Layers(self)
         self._misses = cache(self._find_misses)
         self._broken = cache(self._find_broken)
         self.unbound = cache(self._find_unbound)
@@ -92,6 +94,11 @@ class Loading:
                 processes[binary] = self._load(files[binary])
                 reached.update(loaded.binary for loaded in processes[binary])
         return [Trial(process, self.roles) for process in processes.values()]
+
+    def alone(self, binary: Binary) -> Trial:
+        """Its own trial, which is made now if it was tried only as another's library."""
+        own = next((trial for trial, loaded in self._memberships.get(binary, ()) if loaded is trial.root), None)
+        return own or Trial(self._load(self.site.file_of(self.package, binary)), self.roles)
 
     def _names(self, binary: Binary) -> set[str]:
         return {binary.name.lower(), posixpath.basename(binary.linkage.soname or binary.name).lower()}

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from asbuilt.binary import Binary, Kind
 from asbuilt.package import Form, Package
 from asbuilt.package.libraries import stem_of
-from asbuilt.package.metadata import PIP
+from asbuilt.package.metadata import CONDA, PIP
 from asbuilt.package.model import Need
 from asbuilt.package.variants import variant_groups
 
@@ -68,6 +68,8 @@ class Roles:
         if need is Need.SURE or (need is Need.MAYBE and self._nothing_imported_works):
             others = self._numbered_alike(binary) if not binary.is_python_module else []
             return Role.OPTIONAL if any(map(self._loading.works, others)) else Role.ESSENTIAL
+        if self._loading.layers.has_stand_in(binary):
+            return Role.OPTIONAL
         if binary in self.unimported_entries and self._no_entry_works:
             return Role.ESSENTIAL
         if binary in self._public:
@@ -150,7 +152,9 @@ class Roles:
             # Beside Python code, a library is that code's own affair.
             plain = [b for b in plain if package.ecosystem != PIP and module_name(package, b.path) is None]
         unplaced = (binary for binary in modules if module_name(package, binary.path) is None)
-        return frozenset((*unplaced, *(one for one in _for_linking(plain, package) if not self.is_plug_in(one))))
+        offered = (*unplaced, *(one for one in _for_linking(plain, package) if not self.is_plug_in(one)))
+        applications = _application_folders(package)
+        return frozenset(b for b in offered if not b.path.startswith(applications) or _LIBRARY_FOLDER.search(b.path))
 
 
 def _is_in_plug_ins(binary: Binary) -> bool:
@@ -174,6 +178,14 @@ def _for_linking(libraries: list[Binary], package: Package) -> Iterator[Binary]:
         is_add_on = package.ecosystem == PIP and any(stem[:end] in stems for end in range(3, len(stem)))
         if not ((is_deeper and is_set_aside) or is_unlinkable or is_add_on):
             yield binary
+
+
+def _application_folders(package: Package) -> tuple[str, ...]:
+    """The folders that a prefix has beside the usual ones, where programs lie with libraries of their own."""
+    if package.ecosystem != CONDA and (package.metadata or "bin" not in package.top_folders):
+        return ()
+    programs = (binary for binary in package.loadable if binary.kind is Kind.PROGRAM and binary.os != "windows")
+    return tuple({binary.path.partition("/")[0] + "/" for binary in programs} - {"bin/", "lib/", "lib64/"})
 
 
 class Chosen(Set[Binary]):

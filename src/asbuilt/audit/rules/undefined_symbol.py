@@ -139,6 +139,11 @@ def _severity(case: Case, trial: Trial, loaded: Loaded, unbound: Unbound, elsewh
         has_host = case.package.has_programs or case.package.metadata is not None or elsewhere in loading.underlinked
         if (has_host and is_plain_library) or loading.neighbours.names(elsewhere.name):
             return None
+    if is_plain_library and not unbound.expected_in:
+        if family_name(root.name) == "glibc":  # libthread_db calls into the debugger that opens it
+            return None
+        if loading.layers.has(root):
+            return Severity.NOTE
 
     def recurs(other: Loading, their_trial: Trial, there: Loaded) -> bool:
         return any(gap.symbol == unbound.symbol for _, gap in other.unbound_of(their_trial, [there]))
@@ -173,6 +178,9 @@ def _is_at_odds_with_a_requirement(case: Case, module: Binary, provider: Loaded)
 def _cause(
     case: Case, trial: Trial, loaded: Loaded, unbound: Unbound, elsewhere: Binary | None, severity: Severity
 ) -> _Cause:
+    if severity is Severity.NOTE:
+        why = "its libraries are layers, which take symbols from each other and do not load alone"
+        return _Cause("left to the program that links it", why, "Link the program with what defines them.")
     provider, family = unbound.expected_in, unbound.family.name if unbound.family else None
     twin = _with_other_string_abi(unbound.symbol, trial)
     provider = twin or provider or (None if elsewhere else _likeliest_provider(case, loaded, family))
