@@ -79,6 +79,13 @@ def test_platform_flags_glibc_under_a_musl_tag(tmp_path):
     assert only(wheel(tmp_path / "w", tag=f"musllinux_1_2_{ARCH}"), "platform").found == "glibc"
 
 
+def test_platform_accepts_a_foreign_example_in_the_docs(tmp_path):
+    for root, path in (("docs", "share/doc/demo/example"), ("program", "bin/example")):
+        for_other_arch(cc(tmp_path / root / path, "int main(){}", program=True))
+    assert not findings(conda(tmp_path / "docs"), "platform")
+    assert only(conda(tmp_path / "program"), "platform")
+
+
 def test_platform_accepts_foreign_files_that_say_so(tmp_path):
     cc(tmp_path / "w/liba.so")
     for_other_arch(cc(tmp_path / f"w/attach_{OTHER_ARCH}.so"))

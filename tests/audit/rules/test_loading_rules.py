@@ -374,6 +374,23 @@ def test_an_application_in_a_prefix_loads_its_own_libraries(tmp_path):
     assert not asbuilt.audit(conda(root)).ok
 
 
+def test_an_application_in_a_wheel_loads_its_own_libraries(tmp_path):
+    root = tmp_path / "w"
+    cc(root / "vendor/tool/libinjected.so", needs=[cc(root / "vendor/tool/libhelper.so")])
+    assert only(wheel(root), "missing-library").wanted == "libhelper.so"
+    cc(root / "vendor/tool/tool", "int main(){}", program=True)
+    assert not findings(wheel(root), "missing-library")
+
+
+def test_a_runtime_with_its_own_bin_may_load_a_library_first(tmp_path):
+    root = tmp_path / "prefix"
+    cc(root / "lib/vm/lib/libnet.so", needs=[cc(root / "lib/vm/lib/server/libvm.so")])
+    cc(root / "bin/other", "int main(){}", program=True)
+    assert only(conda(root), "missing-library").wanted == "libvm.so"
+    cc(root / "lib/vm/bin/vm", "int main(){}", program=True)
+    assert "only if loaded earlier" in only(conda(root), "missing-library", severity="warning").message
+
+
 @pytest.mark.parametrize("library", ["libxcb-image.so.0", "libwayland-cursor.so.0", "libpulse-mainloop-glib.so.0"])
 def test_a_wheel_may_count_on_the_desktops_other_libraries_as_on_libxcb(tmp_path, library):
     cc(tmp_path / "w/gui/lib/libgui.so", needs=[cc(tmp_path / library)])

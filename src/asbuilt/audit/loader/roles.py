@@ -1,5 +1,6 @@
 """How much it matters that a binary loads: by what the package's import does, or else by where the binary lies."""
 
+import posixpath
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Set
@@ -153,8 +154,7 @@ class Roles:
             plain = [b for b in plain if package.ecosystem != PIP and module_name(package, b.path) is None]
         unplaced = (binary for binary in modules if module_name(package, binary.path) is None)
         offered = (*unplaced, *(one for one in _for_linking(plain, package) if not self.is_plug_in(one)))
-        applications = _application_folders(package)
-        return frozenset(b for b in offered if not b.path.startswith(applications) or _LIBRARY_FOLDER.search(b.path))
+        return frozenset(offered) - _opened_by_applications(package)
 
 
 def _is_in_plug_ins(binary: Binary) -> bool:
@@ -180,12 +180,18 @@ def _for_linking(libraries: list[Binary], package: Package) -> Iterator[Binary]:
             yield binary
 
 
-def _application_folders(package: Package) -> tuple[str, ...]:
-    """The folders that a prefix has beside the usual ones, where programs lie with libraries of their own."""
-    if package.ecosystem != CONDA and (package.metadata or "bin" not in package.top_folders):
-        return ()
-    programs = (binary for binary in package.loadable if binary.kind is Kind.PROGRAM and binary.os != "windows")
-    return tuple({binary.path.partition("/")[0] + "/" for binary in programs} - {"bin/", "lib/", "lib64/"})
+def _opened_by_applications(package: Package) -> set[Binary]:
+    """What lies with programs in a folder of their own, and is not linked by one."""
+    programs = [one for one in package.loadable if one.kind is Kind.PROGRAM and one.os != "windows"]
+    if package.ecosystem == PIP:
+        folders = {posixpath.dirname(one.path) for one in programs}
+    else:
+        is_prefix = package.ecosystem == CONDA or "bin" in package.top_folders
+        folders = {one.path.partition("/")[0] for one in programs if is_prefix} - {"bin", "lib", "lib64"}
+    starts = tuple(f"{folder}/" for folder in folders)
+    linked = {posixpath.basename(name) for one in programs for name in one.linkage.needed}
+    beside = (one for one in package.loadable if one.path.startswith(starts) and not _LIBRARY_FOLDER.search(one.path))
+    return {one for one in beside if posixpath.basename(one.linkage.soname or one.name) not in linked}
 
 
 class Chosen(Set[Binary]):

@@ -123,7 +123,11 @@ class Suppliers:
             return True
         root = requester.first.binary
         is_plain_library = root.kind is Kind.LIBRARY and not root.is_python_module
-        return is_plain_library and self._package.metadata is None and self._package.has_programs
+        if not (is_plain_library and self._package.has_programs):
+            return False
+        above = posixpath.dirname(posixpath.dirname(root.path))
+        has_own_bin = bool(above) and any(one.path.startswith(f"{above}/bin/") for one in self._package.loadable)
+        return self._package.metadata is None or (self._package.ecosystem == CONDA and has_own_bin)
 
     def sees_system(self, requester: Loaded) -> bool:
         """Whether the machine, or the sysroot, has a C library for this binary, so that its own can be asked."""

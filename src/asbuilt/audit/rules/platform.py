@@ -20,8 +20,8 @@ RULE = Rule(
     another CPU is an error, and so is glibc under a `musllinux` tag, musl under a `manylinux` tag or in a conda
     package, and a tag such as `macosx_13_3` that no installer accepts. A program for another CPU, such as the build
     machine's `protoc`, or a library for another system, is a warning. Foreign files whose path names their
-    architecture, as launchers' and cross toolchains' do, are a note. Python modules in an `any` wheel or a `noarch`
-    package are a warning. A package without binaries is unchecked.""",
+    architecture, as launchers' and cross toolchains' do, are a note, as are examples in `share/doc`. Python modules in
+    an `any` wheel or a `noarch` package are a warning. A package without binaries is unchecked.""",
     order=10,
 )
 READS_TARGET = True
@@ -121,6 +121,8 @@ def _judge(case: Case, system: str | None, arches: tuple[str, ...], who: str) ->
     groups: dict[tuple[Severity, str], list[Binary]] = {}
     for binary in foreign:
         severity = Severity.ERROR if len(foreign) == len(binaries) else _severity_among_others(binary, system)
+        if binary.path.startswith("share/doc/"):
+            severity = Severity.NOTE
         groups.setdefault((severity, _name(binary.os, binary.arches)), []).append(binary)
     wanted = _name(system, arches)
     for (severity, found), members in groups.items():
