@@ -1,6 +1,6 @@
 """Libraries that take symbols from each other without being linked, as MKL's do. A program links one of each kind."""
 
-from collections.abc import Collection
+from collections.abc import Iterable
 from functools import cache, cached_property
 from typing import TYPE_CHECKING
 
@@ -14,8 +14,9 @@ class Layers:
     def __init__(self, loading: "Loading") -> None:
         self._loading = loading
         self._gaps = cache(self._find_gaps)
+        self.has = cache(self._has)
 
-    def has(self, binary: Binary) -> bool:
+    def _has(self, binary: Binary) -> bool:
         """Whether it is not meant to load alone, so that what it lacks is for the program to link."""
         return any(_defines(core, self._gaps(binary)) for core in self._cores)
 
@@ -49,6 +50,6 @@ def _is_plain(binary: Binary) -> bool:
     return binary.format == "elf" and binary.kind is Kind.LIBRARY and not binary.is_python_module
 
 
-def _defines(binary: Binary, symbols: Collection[Import]) -> bool:
+def _defines(binary: Binary, symbols: Iterable[Import]) -> bool:
     """Any of them."""
-    return bool(symbols) and len(binary.linkage.symbols.without_defined(symbols)) < len(symbols)
+    return any(not binary.linkage.symbols.without_defined([symbol]) for symbol in symbols)
