@@ -190,6 +190,10 @@ class Binary:
         entry_point = f"PyInit_{self.name.partition('.')[0]}\0".encode("utf-8", "surrogateescape")
         return _MODULE_SUFFIX.search(self.name) is not None or self.linkage.symbols.mentions(entry_point)
 
+    @property
+    def is_plain_library(self) -> bool:
+        return self.kind is Kind.LIBRARY and not self.is_python_module
+
     @cached_property
     def glibc(self) -> Version | None:
         return self.linkage.newest_needed("GLIBC")

@@ -42,6 +42,9 @@ class SymbolTable:
         versions_of = self.hash_table.versions_of if self.hash_table else self._exports.get
         return [i for i in imports if not (found := versions_of(i.name)) or not self._serves(found, i.version)]
 
+    def defines(self, symbol: Import) -> bool:
+        return not self.without_defined([symbol])
+
     def names_starting(self, prefix: str) -> list[str]:
         names = self._sorted_exports
         return names[bisect_left(names, prefix) : bisect_left(names, prefix + "\uffff")]

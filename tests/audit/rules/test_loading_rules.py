@@ -364,22 +364,15 @@ def test_glibcs_thread_library_takes_symbols_from_a_debugger(tmp_path):
     assert not findings(conda(tmp_path / "root"), "undefined-symbol")
 
 
-def test_an_application_in_a_prefix_loads_its_own_libraries(tmp_path):
-    root = tmp_path / "prefix"
-    cc(root / "tool-1.0/libinjected.so", needs=[cc(root / "tool-1.0/libhelper.so")])
-    assert only(conda(root), "missing-library").wanted == "libhelper.so"
-    cc(root / "tool-1.0/tool", "int main(){}", program=True)
-    assert not findings(conda(root), "missing-library")
+@pytest.mark.parametrize(("pack", "folder"), [(conda, "tool-1.0"), (wheel, "vendor/tool")], ids=["conda", "wheel"])
+def test_an_application_loads_its_own_libraries(tmp_path, pack, folder):
+    root = tmp_path / "root"
+    cc(root / folder / "libinjected.so", needs=[cc(root / folder / "libhelper.so")])
+    assert only(pack(root), "missing-library").wanted == "libhelper.so"
+    cc(root / folder / "tool", "int main(){}", program=True)
+    assert not findings(pack(root), "missing-library")
     cc(root / "lib/libpublic.so", needs=[cc(tmp_path / "libgone.so.1")])
-    assert not asbuilt.audit(conda(root)).ok
-
-
-def test_an_application_in_a_wheel_loads_its_own_libraries(tmp_path):
-    root = tmp_path / "w"
-    cc(root / "vendor/tool/libinjected.so", needs=[cc(root / "vendor/tool/libhelper.so")])
-    assert only(wheel(root), "missing-library").wanted == "libhelper.so"
-    cc(root / "vendor/tool/tool", "int main(){}", program=True)
-    assert not findings(wheel(root), "missing-library")
+    assert not asbuilt.audit(pack(root)).ok
 
 
 def test_a_runtime_with_its_own_bin_may_load_a_library_first(tmp_path):

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from functools import cache, cached_property
 from typing import TYPE_CHECKING
 
-from asbuilt.binary import Binary, Import, Kind
+from asbuilt.binary import Binary, Import
 
 if TYPE_CHECKING:
     from asbuilt.audit.loader.loading import Loading
@@ -18,18 +18,18 @@ class Layers:
 
     def _has(self, binary: Binary) -> bool:
         """Whether it is not meant to load alone, so that what it lacks is for the program to link."""
-        return any(_defines(core, self._gaps(binary)) for core in self._cores)
+        return any(_defines_any(core, self._gaps(binary)) for core in self._cores)
 
     def has_stand_in(self, binary: Binary) -> bool:
         """Whether it gives a core symbols that another layer, which finds its libraries, has too."""
-        given = [symbol for core in self._cores for symbol in self._gaps(core) if _defines(binary, [symbol])]
+        given = [gap for core in self._cores for gap in self._gaps(core) if binary.linkage.symbols.defines(gap)]
         loading = self._loading
         others = (t.root.binary for t in loading.trials if t.root.binary is not binary and loading.loads(t))
-        return bool(given) and any(_defines(one, given) and self.has(one) for one in others)
+        return bool(given) and any(_defines_any(one, given) and self.has(one) for one in others)
 
     def _find_gaps(self, binary: Binary) -> list[Import]:
         """The symbols that a library, with those that it links, lacks when it is loaded alone."""
-        unbound = self._loading.unbound(self._loading.alone(binary)) if _is_plain(binary) else ()
+        unbound = self._loading.unbound(self._loading.alone(binary)) if _may_be_layer(binary) else ()
         return [gap.symbol for _, gap in unbound if not gap.expected_in]
 
     @cached_property
@@ -39,17 +39,16 @@ class Layers:
         roots = [trial.root.binary for trial in self._loading.trials]
         # A core that a program links has no trial of its own, so its gaps count only in a second round.
         givers = self._giving_to([*roots, *self._giving_to(roots)])
-        return [a for a in givers if any(_defines(a, gaps(b)) and _defines(b, gaps(a)) for b in givers)]
+        return [a for a in givers if any(_defines_any(a, gaps(b)) and _defines_any(b, gaps(a)) for b in givers)]
 
     def _giving_to(self, takers: list[Binary]) -> list[Binary]:
         lacking = {symbol for taker in takers for symbol in self._gaps(taker)}
-        return [one for one in self._loading.package.loadable if _is_plain(one) and _defines(one, lacking)]
+        return [one for one in self._loading.package.loadable if _may_be_layer(one) and _defines_any(one, lacking)]
 
 
-def _is_plain(binary: Binary) -> bool:
-    return binary.format == "elf" and binary.kind is Kind.LIBRARY and not binary.is_python_module
+def _may_be_layer(binary: Binary) -> bool:
+    return binary.format == "elf" and binary.is_plain_library
 
 
-def _defines(binary: Binary, symbols: Iterable[Import]) -> bool:
-    """Any of them."""
-    return any(not binary.linkage.symbols.without_defined([symbol]) for symbol in symbols)
+def _defines_any(binary: Binary, symbols: Iterable[Import]) -> bool:
+    return any(map(binary.linkage.symbols.defines, symbols))

@@ -11,7 +11,6 @@ from asbuilt.audit.loader.neighbours import Neighbours
 from asbuilt.audit.loader.process import Loaded, Miss
 from asbuilt.audit.loader.promises import doubt_about, is_promised, lacks_way_to_usr_lib
 from asbuilt.audit.loader.site import Site
-from asbuilt.binary import Kind
 from asbuilt.package import Dependency, Package, pytorch
 from asbuilt.package.claims import Claims
 from asbuilt.package.installer import is_system_library
@@ -122,12 +121,14 @@ class Suppliers:
         if self._neighbours.loads_by_hand and self._site.open(f"{posixpath.dirname(requester.path)}/{miss.name}"):
             return True
         root = requester.first.binary
-        is_plain_library = root.kind is Kind.LIBRARY and not root.is_python_module
-        if not (is_plain_library and self._package.has_programs):
+        if not (root.is_plain_library and self._package.has_programs):
             return False
-        above = posixpath.dirname(posixpath.dirname(root.path))
-        has_own_bin = bool(above) and any(one.path.startswith(f"{above}/bin/") for one in self._package.loadable)
-        return self._package.metadata is None or (self._package.ecosystem == CONDA and has_own_bin)
+        return self._package.metadata is None or (self._package.ecosystem == CONDA and self._has_own_bin(root.path))
+
+    def _has_own_bin(self, library: str) -> bool:
+        """Whether a `bin` other than the prefix's lies beside its folder."""
+        above = posixpath.dirname(posixpath.dirname(library))
+        return bool(above) and any(one.path.startswith(f"{above}/bin/") for one in self._package.loadable)
 
     def sees_system(self, requester: Loaded) -> bool:
         """Whether the machine, or the sysroot, has a C library for this binary, so that its own can be asked."""

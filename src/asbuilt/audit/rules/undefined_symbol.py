@@ -118,7 +118,7 @@ def _in_place_of_its_definer(case: Case, loaded: Loaded, symbol: Import) -> Load
     for name, need in loaded.needs.items():
         if isinstance(need, Loaded) and need.reason in (PRELOADED, LIBRARY_PATH):
             copies = (case.site.open(path) for path, _ in case.site.libraries_named(name))
-            if any(one and one.binary and not one.binary.linkage.symbols.without_defined([symbol]) for one in copies):
+            if any(one and one.binary and one.binary.linkage.symbols.defines(symbol) for one in copies):
                 return need
     return None
 
@@ -126,20 +126,19 @@ def _in_place_of_its_definer(case: Case, loaded: Loaded, symbol: Import) -> Load
 def _definer(case: Case, symbol: Import) -> Binary | None:
     """A binary of the package, or of PyTorch, that defines the symbol without being linked."""
     candidates = (*case.evidence.native, *(loaded.binary for loaded in case.loading.torch))
-    return next((binary for binary in candidates if not binary.linkage.symbols.without_defined([symbol])), None)
+    return next((binary for binary in candidates if binary.linkage.symbols.defines(symbol)), None)
 
 
 def _severity(case: Case, trial: Trial, loaded: Loaded, unbound: Unbound, elsewhere: Binary | None) -> Severity | None:
     """None for a symbol that whoever loads the binary is meant to supply."""
     loading, root = case.loading, trial.root.binary
-    is_plain_library = root.kind is Kind.LIBRARY and not root.is_python_module
     if elsewhere and root.kind is Kind.LIBRARY:
         # Plug-ins, such as Perl's and LLVM's, take symbols from the program that opens them or from its libraries.
         # Layers, such as MKL's, take them from each other, and are linked together.
         has_host = case.package.has_programs or case.package.metadata is not None or elsewhere in loading.underlinked
-        if (has_host and is_plain_library) or loading.neighbours.names(elsewhere.name):
+        if (has_host and root.is_plain_library) or loading.neighbours.names(elsewhere.name):
             return None
-    if is_plain_library and not unbound.expected_in:
+    if root.is_plain_library and not unbound.expected_in:
         if family_name(root.name) == "glibc":  # libthread_db calls into the debugger that opens it
             return None
         if loading.layers.has(root):
@@ -162,7 +161,7 @@ def _severity(case: Case, trial: Trial, loaded: Loaded, unbound: Unbound, elsewh
     if elsewhere and root.kind is Kind.LIBRARY and case.package.metadata:
         return Severity.WARNING
     # conda also packages plug-ins for the programs of other packages, in folders of their own.
-    is_plug_in = is_plain_library and not root.path.startswith("lib/lib")
+    is_plug_in = root.is_plain_library and not root.path.startswith("lib/lib")
     if case.package.ecosystem == CONDA and is_plug_in and not unbound.family:
         return Severity.WARNING
     return SEVERITIES[role]
